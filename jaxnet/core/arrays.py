@@ -1,0 +1,75 @@
+"""Small JAX idioms that every layer shares."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import equinox.internal as eqxi
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.core import Tracer
+from jaxtyping import Array, Bool, Float
+
+from jaxnet.core.errors import InputError, require
+
+T = TypeVar("T")
+
+# On a GPU, float32 products default to TF32, which keeps three digits.
+matmul = partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
+
+
+def is_traced(*trees: Any) -> bool:
+    return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def as_floats(value: Any, name: str) -> Float[Array, "..."]:
+    """`value` as a float32 or float64 array, keeping its own precision where JAX allows it."""
+    if not isinstance(value, jax.Array):
+        try:
+            value = jnp.asarray(value) if is_traced(value) else np.asarray(value)
+        except ValueError as error:
+            raise InputError(f"{name} must be a rectangular array: {error}") from None
+    real = jnp.isdtype(value.dtype, ("bool", "integral", "real floating"))
+    require(real, f"{name} must hold real numbers, not {value.dtype}.")
+    if value.dtype not in (np.float32, np.float64):
+        value = value.astype(jnp.result_type(float))
+    return value if isinstance(value, jax.Array) else jax.device_put(value)
+
+
+def require_finite(array: Float[Array, "..."], name: str) -> None:
+    """Refuse NaN and infinities. Traced values pass; their result gets `Status.NOT_FINITE`."""
+    if not is_traced(array) and not (finite := np.isfinite(np.asarray(array))).all():
+        where = tuple(np.argwhere(~finite)[0].tolist())
+        raise InputError(f"{name} must be finite, but holds {np.asarray(array)[where]} at {where}.")
+
+
+def divide(numerator: Array, denominator: Array) -> Array:
+    """The quotient, and zero where the denominator is zero."""
+    zero = denominator == 0
+    return jnp.where(zero, 0, numerator / jnp.where(zero, 1, denominator))
+
+
+def norm(array: Array, axis: int) -> Array:
+    """The Euclidean norm, without the overflow and underflow of squaring."""
+    peak = jnp.abs(array).max(axis, keepdims=True)
+    return peak.squeeze(axis) * jnp.linalg.norm(divide(array, peak), axis=axis)
+
+
+def fall_back(needed: Bool[Array, ""], compute: Callable[[], T], otherwise: T) -> T:
+    """`compute()` if needed, else `otherwise`, without paying for a fallback that is not used.
+
+    Under `vmap`, `lax.cond` always runs both branches; this runs `compute` only if some lane
+    needs it. Eagerly, an unused fallback is not even compiled.
+    """
+    if not is_traced(needed):
+        return compute() if needed else otherwise
+
+    def choose() -> T:
+        return jax.tree.map(partial(jnp.where, needed), compute(), otherwise)
+
+    return jax.lax.cond(eqxi.unvmap_any(needed), choose, lambda: otherwise)

@@ -1,0 +1,18 @@
+"""The errors that jaxnet raises on purpose."""
+
+
+class JaxnetError(Exception):
+    """Base class. The message names the cause and is fit to show to a user."""
+
+
+class InputError(JaxnetError, ValueError):
+    """Data, a file or a setting cannot be used."""
+
+
+class SolveError(JaxnetError, RuntimeError):
+    """A numerical routine failed. With `throw=False` it returns a status instead."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise InputError(message)

@@ -1,0 +1,135 @@
+"""A term of a rate law: its value, its printed form and the species that it reads.
+
+Saturation and fractional powers are defined for concentrations. Below zero, where noise can
+push a measurement, they continue as odd functions, so that they stay finite and add no bias.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxnet.core.arrays import is_traced
+from jaxnet.core.errors import require
+
+
+@dataclass(frozen=True)
+class Power:
+    exponent: float
+
+    def __call__(self, x: Array) -> Array:
+        if self.exponent == int(self.exponent):
+            return x ** int(self.exponent)
+        at_zero = 0 if self.exponent > 0 else jnp.inf
+        return jnp.where(x == 0, at_zero, jnp.sign(x) * _magnitude(x, self.exponent))
+
+    def label(self, name: str) -> str:
+        return name if self.exponent == 1 else f"{name}^{self.exponent:.12g}"
+
+
+@dataclass(frozen=True)
+class Hill:
+    """Takes a concentration in units of its half-saturation constant."""
+
+    exponent: float
+    represses: bool
+
+    def __call__(self, x: Array) -> Array:
+        bound = jnp.abs(x) if self.exponent == 1 else _magnitude(x, self.exponent)
+        if self.represses:
+            return 1 / (1 + bound)
+        return (x if self.exponent == 1 else jnp.sign(x) * bound) / (1 + bound)
+
+    def label(self, name: str, half: str) -> str:
+        name, half = map(Power(self.exponent).label, (name, half))
+        return f"{half if self.represses else name}/({half} + {name})"
+
+
+@dataclass(frozen=True)
+class Custom:
+    name: str
+    function: Callable[..., Array]
+
+    def __call__(self, *x: Array) -> Array:
+        return self.function(*x)
+
+    def label(self, *names: str) -> str:
+        return f"{self.name}({', '.join(names)})"
+
+
+Law = Power | Hill | Custom
+
+
+class Factor(NamedTuple):
+    law: Law
+    species: tuple[str, ...]
+    half: Any = None  # the half-saturation constant of a Hill law
+
+    def label(self, digits: int) -> str:
+        half = [f"{float(self.half):.{digits}g}"] if isinstance(self.law, Hill) else []
+        return self.law.label(*self.species, *half)
+
+
+@dataclass(frozen=True)
+class Term:
+    """A product of factors. `Term()` is the constant 1, and `*` joins terms.
+
+    Example: `Term.product("E") * Term.saturation("S", 50)` is E*S/(50 + S).
+    """
+
+    factors: tuple[Factor, ...] = ()
+
+    @classmethod
+    def product(cls, *species: str) -> "Term":
+        """Mass action: `product("A", "A", "B")` is A^2*B."""
+        return cls(tuple(Factor(Power(n), (name,)) for name, n in Counter(species).items()))
+
+    @classmethod
+    def power(cls, species: str, exponent: float) -> "Term":
+        return cls((Factor(Power(exponent), (species,)),)) if exponent else cls()
+
+    @classmethod
+    def saturation(cls, species: str, half: Any, n: float = 1, represses: bool = False) -> "Term":
+        """x^n/(half^n + x^n), or half^n/(half^n + x^n) if the species represses."""
+        require(
+            is_traced(half) or 0 < half < float("inf"),
+            f"The half-saturation constant of {species} must be positive and finite.",
+        )
+        require(n > 0, f"The Hill coefficient of {species} must be positive, not {n}.")
+        return cls((Factor(Hill(n, represses), (species,), half),))
+
+    @classmethod
+    def custom(cls, name: str, function: Callable[..., Array], *species: str) -> "Term":
+        """Any elementwise JAX function of the given species, printed as `name(A, B)`."""
+        require(species, f"The custom term {name} must read at least one species.")
+        return cls((Factor(Custom(name, function), species),))
+
+    @property
+    def species(self) -> set[str]:
+        return {name for factor in self.factors for name in factor.species}
+
+    @property
+    def needs_concentrations(self) -> set[str]:
+        """The species for which this term means nothing below zero."""
+        return {
+            factor.species[0]
+            for factor in self.factors
+            if isinstance(law := factor.law, Hill) or (isinstance(law, Power) and law.exponent % 1)
+        }
+
+    def label(self, digits: int = 6) -> str:
+        return "*".join(factor.label(digits) for factor in self.factors) or "1"
+
+    def __mul__(self, other: "Term") -> "Term":
+        return Term(self.factors + other.factors)
+
+    def __repr__(self) -> str:
+        return self.label()
+
+
+def _magnitude(x: Array, exponent: float) -> Array:
+    """|x|^exponent, with a finite derivative at zero."""
+    return jnp.where(x == 0, 0, jnp.abs(jnp.where(x == 0, 1, x)) ** exponent)

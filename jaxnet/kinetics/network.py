@@ -1,0 +1,117 @@
+"""A system of reactions, as a right-hand side, a link matrix and printed equations."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from jaxnet.core.arrays import as_floats, matmul, require_finite
+from jaxnet.core.dictionary import Dictionary
+from jaxnet.core.errors import require
+from jaxnet.core.terms import Term
+from jaxnet.core.trajectories import as_names
+from jaxnet.kinetics.reactions import Reaction
+
+
+class ReactionNetwork(eqx.Module):
+    """dx/dt = stoichiometry @ (rates * dictionary(x)), with one term per one-way reaction."""
+
+    dictionary: Dictionary
+    rates: Float[Array, "reactions"]
+    _changes: tuple[tuple[tuple[int, float], ...], ...] = eqx.field(static=True, repr=False)
+
+    def __init__(
+        self,
+        reactions: Iterable[Reaction | Sequence[Reaction]],
+        species: Sequence[str] | None = None,
+    ) -> None:
+        """`species` sets the order of the state; by default it is the order of first mention."""
+        flat = [r for item in reactions for r in ([item] if isinstance(item, Reaction) else item)]
+        require(
+            all(isinstance(reaction, Reaction) for reaction in flat),
+            "Build reactions with mass_action, michaelis_menten, hill or Reaction.",
+        )
+        mentioned = dict.fromkeys(n for r in flat for n in (*r.change, *sorted(r.term.species)))
+        species = as_names(list(mentioned) if species is None else species)
+        require(species, "A network needs at least one species.")
+        index = {name: place for place, name in enumerate(species)}
+        unknown = [name for name in mentioned if name not in index]
+        require(not unknown, f"The reactions mention {unknown}, which `species` does not list.")
+        self.dictionary = Dictionary([reaction.term for reaction in flat], species)
+        self.rates = as_floats([reaction.rate for reaction in flat], "rates")
+        require(self.rates.ndim == 1, "A rate must be one number. Batch them in `simulate`.")
+        require_finite(self.rates, "rates")
+        self._changes = tuple(tuple((index[n], by) for n, by in r.change.items()) for r in flat)
+
+    @classmethod
+    def from_coefficients(
+        cls, dictionary: Dictionary, coefficients: Float[Array, "species terms"]
+    ) -> "ReactionNetwork":
+        """dx/dt = coefficients @ dictionary(x), with a reaction for each non-zero coefficient."""
+        terms, species, matrix = dictionary.terms, dictionary.species, np.asarray(coefficients)
+        reactions = [
+            Reaction({species[i]: float(np.sign(matrix[i, j]))}, abs(matrix[i, j]), terms[j])
+            for i, j in np.argwhere(matrix)
+        ]
+        return cls(reactions, species)
+
+    @property
+    def species(self) -> tuple[str, ...]:
+        return self.dictionary.species
+
+    @property
+    def stoichiometry(self) -> Float[np.ndarray, "species reactions"]:
+        matrix = np.zeros((len(self.species), len(self._changes)))
+        for reaction, change in enumerate(self._changes):
+            for species, amount in change:
+                matrix[species, reaction] = amount
+        return matrix
+
+    @property
+    def links(self) -> Bool[Array, "target source"]:
+        """Whether the source appears in the target's equation."""
+        acts = (self.stoichiometry != 0) & (self.rates != 0)[None]
+        return jnp.matmul(acts, self.dictionary.reads)
+
+    def with_rates(self, rates: Any) -> "ReactionNetwork":
+        rates = as_floats(rates, "rates")
+        require(rates.shape == self.rates.shape, f"Expected {len(self.rates)} rates: {rates.shape}.")
+        return eqx.tree_at(lambda network: network.rates, self, rates)
+
+    def __call__(
+        self, x: Float[Array, "species *runs"], rates: Float[Array, "reactions *runs"] | None = None
+    ) -> Float[Array, "species *runs"]:
+        """The rate of change at `x`, optionally under other `rates`."""
+        x = as_floats(x, "x")
+        require(
+            x.ndim in (1, 2) and len(x) == len(self.species),
+            f"The state must have its {len(self.species)} species first, but has shape {x.shape}.",
+        )
+        rates = (self.rates if rates is None else rates).astype(x.dtype)
+        fluxes = jnp.expand_dims(rates, range(rates.ndim, x.ndim)) * self.dictionary(x)
+        return matmul(self.stoichiometry.astype(x.dtype), fluxes)
+
+    def equations(self, species: Sequence[str] | None = None, digits: int = 6) -> str:
+        """One line per species, or per species asked for."""
+        species = self.species if species is None else as_names(species)
+        unknown = [name for name in species if name not in self.species]
+        require(not unknown, f"Unknown species {unknown}; the known are {list(self.species)}.")
+        terms, matrix = self.dictionary.terms, self.stoichiometry * np.asarray(self.rates)
+        rows = dict(zip(self.species, matrix, strict=True))
+        return "\n".join(f"d{name}/dt = {_sum(terms, rows[name], digits)}" for name in species)
+
+
+def _sum(terms: Sequence[Term], coefficients: np.ndarray, digits: int) -> str:
+    collected: dict[Term, float] = defaultdict(float)
+    for place in np.flatnonzero(coefficients):
+        collected[terms[place]] += coefficients[place]
+    text = " ".join(
+        f"{'-' if value < 0 else '+'} {abs(value):.{digits}g}"
+        + (f"*{term.label(digits)}" if term.factors else "")
+        for term, value in collected.items()
+    )
+    return f"-{text[2:]}" if text.startswith("-") else text[2:] or "0"

@@ -1,0 +1,54 @@
+"""Measurement noise."""
+
+from typing import Any, Literal, TypeVar, get_args
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from jaxnet.core.arrays import as_floats, is_traced
+from jaxnet.core.errors import require
+from jaxnet.core.trajectories import Trajectories
+
+NoiseKind = Literal["uniform", "gaussian", "multiplicative"]
+Data = TypeVar("Data", bound=Trajectories)
+
+
+def add_noise(data: Data, level: Any, kind: NoiseKind = "uniform", *, key: PRNGKeyArray) -> Data:
+    """A copy of `data` with independent noise on every value.
+
+    Args:
+        data: The clean trajectories.
+        level: A fraction such as 0.15, or one per species.
+        kind: With the peak taken over one species in one run,
+            "uniform" (the paper's) adds up to +-level x peak;
+            "gaussian" adds a standard deviation of level x peak;
+            "multiplicative" multiplies by a log-normal with mean 1 and standard deviation level.
+        key: The source of randomness.
+    """
+    require(kind in get_args(NoiseKind), f"Noise is one of {get_args(NoiseKind)}, not {kind!r}.")
+    level = as_floats(level, "level")
+    require(
+        level.shape in ((), (len(data.names),)),
+        f"Give one noise level, or one for each of {len(data.names)} species, not {level.shape}.",
+    )
+    if not is_traced(level):
+        levels = np.asarray(level)
+        valid = np.all((levels >= 0) & np.isfinite(levels))
+        require(valid, f"The noise level must be finite and 0 or more, not {levels}.")
+    return eqx.tree_at(lambda data: data.values, data, _noisy(data.values, level, kind, key))
+
+
+@eqx.filter_jit
+def _noisy(values: Array, level: Array, kind: NoiseKind, key: PRNGKeyArray) -> Array:
+    level = level.astype(values.dtype).reshape(1, 1, -1)
+    peaks = jnp.nanmax(jnp.abs(values), axis=1, keepdims=True)
+    if kind == "uniform":
+        return values + level * peaks * jax.random.uniform(key, values.shape, values.dtype, -1, 1)
+    normal = jax.random.normal(key, values.shape, values.dtype)
+    if kind == "gaussian":
+        return values + level * peaks * normal
+    variance = jnp.log1p(level**2)
+    return values * jnp.exp(jnp.sqrt(variance) * normal - variance / 2)

@@ -1,0 +1,142 @@
+"""Basis pursuit: min |x|_1 subject to Z x = y, solved exactly and certified."""
+
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax.custom_batching import sequential_vmap
+from jaxtyping import Array, Float, Int
+
+from jaxnet.core.arrays import as_floats, divide, matmul, norm, on_cpu, require_finite
+from jaxnet.core.errors import require
+from jaxnet.core.status import Status, raise_on_failure
+from jaxnet.solvers.admm import admm
+from jaxnet.solvers.finish import Problem, finish
+from jaxnet.solvers.whitening import whiten
+
+
+class ADMMSimplex(eqx.Module):
+    """ADMM ranks the columns, and the simplex method finishes on the best of them.
+
+    Attributes:
+        iterations: ADMM steps. They change the time taken, not the answer.
+        max_rounds: The most times that the finish may bring in new columns.
+        tolerance: The largest relative gap and residual that count as success. By default it is
+            1e-3 in float32. In float64 it is 1e-6, widened towards 1e-3 only where Z is so
+            ill-conditioned (beyond about 1e8) that rounding hides anything smaller. The solver
+            aims for rounding error regardless.
+    """
+
+    iterations: int = 200
+    max_rounds: int = 200
+    tolerance: float | None = None
+
+    def __check_init__(self) -> None:
+        require(self.iterations >= 0, f"iterations must be 0 or more, not {self.iterations}.")
+        require(self.max_rounds >= 1, f"max_rounds must be 1 or more, not {self.max_rounds}.")
+        require(self.tolerance is None or self.tolerance > 0, "tolerance must be positive.")
+
+
+class Solution(eqx.Module):
+    """A vertex solution and its certificate. The axis `k` is absent for a single right-hand side.
+
+    Attributes:
+        value: The minimiser, with exact zeros. For an infeasible y, that of a nearby feasible one.
+        dual: Satisfies |Z' dual| <= 1, so no solution has a norm below y' dual.
+        gap: The distance of |value|_1 from that bound, relative to |value|_1.
+        residual: |Z value - y| / |y|.
+        status: `Status.OK` only where gap and residual are both within the tolerance.
+        pivots: The simplex steps taken.
+    """
+
+    value: Float[Array, "columns *k"]
+    dual: Float[Array, "rows *k"]
+    gap: Float[Array, "*k"]
+    residual: Float[Array, "*k"]
+    status: Int[Array, "*k"]
+    pivots: Int[Array, "*k"]
+
+
+def basis_pursuit(
+    Z: Any, Y: Any, solver: ADMMSimplex | None = None, *, throw: bool = True
+) -> Solution:
+    """Minimise |x|_1 subject to Z x = y, for each column y of Y.
+
+    Args:
+        Z: The matrix, (rows, columns), of any rank.
+        Y: The right-hand sides, (rows,) or (rows, k). One call for all shares most of the work.
+        solver: Its settings.
+        throw: Whether an eager call raises on failure. Traced calls only set `status`.
+    """
+    z, y = as_floats(Z, "Z"), as_floats(Y, "Y")
+    require(z.ndim == 2 and z.size, f"Z must be a non-empty matrix, but has shape {z.shape}.")
+    require(
+        y.ndim in (1, 2) and len(y) == len(z) and y.size,
+        f"Y must have shape ({len(z)},) or ({len(z)}, k) to match Z, not {y.shape}.",
+    )
+    if throw:
+        require_finite(z, "Z")
+        require_finite(y, "Y")
+    solution = _solve(z, y, solver or ADMMSimplex())
+    if throw:
+        raise_on_failure(solution.status, lambda k, why: f"Basis pursuit problem {k} {why}")
+    return solution
+
+
+@eqx.filter_jit
+def _solve(z: Array, y: Array, solver: ADMMSimplex) -> Solution:
+    if y.ndim == 1:
+        return jax.tree.map(lambda leaf: leaf[..., 0], _solve(z, y[:, None], solver))
+    dtype = jnp.promote_types(z.dtype, y.dtype)
+    finite = jnp.isfinite(z).all() & jnp.isfinite(y).all(axis=0)
+    z = jnp.where(jnp.isfinite(z), z, 0).astype(dtype)
+    y = jnp.where(finite[None], y, 0).astype(dtype)
+
+    value, dual, pivots, finished, unreachable = _optimum(z, y, solver)
+
+    # The certificate trusts nothing above: it is computed from Z and y as they were given.
+    dual = dual / jnp.maximum(jnp.abs(matmul(z.T, dual)).max(axis=0), 1)[None]
+    cost = jnp.abs(value).sum(axis=0)
+    gap = divide(jnp.abs(cost - jnp.sum(y * dual, axis=0)), cost)
+    residual = divide(norm(matmul(z, value) - y, axis=0), norm(y, axis=0))
+    tolerance = solver.tolerance or _default_tolerance(z, y, value, dual)
+    certified = (gap <= tolerance) & (residual <= tolerance)
+    status = jnp.select(
+        [~finite, certified, unreachable > tolerance, ~finished],
+        [Status.NOT_FINITE, Status.OK, Status.INFEASIBLE, Status.STEP_LIMIT],
+        Status.INACCURATE,
+    ).astype(jnp.int32)
+    value, dual = (jnp.where(finite[None], array, jnp.nan) for array in (value, dual))
+    gap, residual = (jnp.where(finite, array, jnp.nan) for array in (gap, residual))
+    return Solution(value, dual, gap, residual, status, pivots)
+
+
+def _default_tolerance(z: Array, y: Array, value: Array, dual: Array) -> Array | float:
+    """1e-6, or as near as cancellation lets the certificate be evaluated, but never above 1e-3."""
+    if z.dtype == jnp.float32:
+        return 1e-3
+    in_residual = divide(norm(matmul(jnp.abs(z), jnp.abs(value)), axis=0), norm(y, axis=0))
+    in_gap = matmul(jnp.abs(z.T), jnp.abs(dual)).max(axis=0)
+    return jnp.clip(64 * jnp.finfo(z.dtype).eps * jnp.maximum(in_residual, in_gap), 1e-6, 1e-3)
+
+
+def _optimum(z: Array, y: Array, solver: ADMMSimplex) -> tuple[Array, ...]:
+    whitened = whiten(z, y)
+    unit = jnp.exp(jnp.log(whitened.column_norms).mean())
+    costs = unit / whitened.column_norms
+    targets = matmul(y.T, whitened.transform.T)
+    sizes = norm(targets, axis=1)[:, None]
+    targets = divide(targets, sizes)
+
+    pulls = admm(whitened.columns, costs, targets, solver.iterations)
+    finish_one = partial(finish, max_rounds=solver.max_rounds)
+    if on_cpu():  # one tableau at a time stays in cache, and none waits for the slowest
+        finish_one = sequential_vmap(finish_one)
+    problem = Problem.of(whitened.columns, costs)
+    vertex = jax.vmap(finish_one, (None, 0, 0))(problem, targets, pulls)
+
+    value = vertex.value[:, : len(costs)] * sizes / whitened.column_norms[None]
+    dual = matmul(vertex.dual, whitened.transform) / unit
+    return value.T, dual.T, vertex.pivots, vertex.finished, whitened.unreachable
