@@ -1,5 +1,7 @@
 """The errors that jaxnet raises on purpose."""
 
+from collections.abc import Sequence
+
 
 class JaxnetError(Exception):
     """Base class. The message names the cause and is fit to show to a user."""
@@ -16,3 +18,9 @@ class SolveError(JaxnetError, RuntimeError):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise InputError(message)
+
+
+def shortlist(names: Sequence[str], most: int = 8) -> str:
+    """Names for a message, cut short if there are many."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxnet.core.arrays import is_traced
+from jaxnet.core.arrays import require_positive
 from jaxnet.core.errors import require
 
 
@@ -94,11 +94,8 @@ class Term:
     @classmethod
     def saturation(cls, species: str, half: Any, n: float = 1, represses: bool = False) -> "Term":
         """x^n/(half^n + x^n), or half^n/(half^n + x^n) if the species represses."""
-        require(
-            is_traced(half) or 0 < half < float("inf"),
-            f"The half-saturation constant of {species} must be positive and finite.",
-        )
-        require(n > 0, f"The Hill coefficient of {species} must be positive, not {n}.")
+        require_positive(half, f"The half-saturation constant of {species}")
+        require_positive(n, f"The Hill coefficient of {species}")
         return cls((Factor(Hill(n, represses), (species,), half),))
 
     @classmethod

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
+from jaxnet.core.arrays import require_positive
 from jaxnet.core.errors import require
 from jaxnet.kinetics.network import ReactionNetwork
 from jaxnet.kinetics.noise import NoiseKind, add_noise
@@ -14,9 +15,8 @@ from jaxnet.kinetics.simulation import Simulation, simulate
 SHORT_WINDOW, PRINTED_WINDOW = 2.7, 27.0
 HUB = "RP"  # its equation has 19 terms, so the paper leaves it out of the scores
 
-_SPECIES = (
-    "R Ra R2 RP PLCg RPL RPLP PLCgP Grb2 RG SOS RGS GS Shc RSh RShP ShP RShG ShG RShGS ShGS PLCgI EGF"  # noqa: E501
-)
+_SPECIES = """R Ra R2 RP PLCg RPL RPLP PLCgP Grb2 RG SOS RGS GS Shc RSh RShP ShP RShG ShG RShGS ShGS
+    PLCgI EGF"""
 
 
 def egfr() -> ReactionNetwork:
@@ -62,7 +62,7 @@ def egfr_data(
 ) -> Simulation:
     """The paper's protocol: evenly sampled noisy runs, from starts uniform between 0 and 40 nM."""
     require(runs >= 1 and samples >= 2, "Ask for at least 1 run and 2 samples.")
-    require(0 < window < float("inf"), f"The window must be a positive time, not {window}.")
+    require_positive(window, "The window")
     model = egfr()
     start_key, noise_key = jax.random.split(key)
     starts = jax.random.uniform(start_key, (runs, len(model.species)), maxval=40)

@@ -5,10 +5,9 @@ from typing import Any, Literal, TypeVar, get_args
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxnet.core.arrays import as_floats, is_traced
+from jaxnet.core.arrays import as_floats, require_key, require_positive
 from jaxnet.core.errors import require
 from jaxnet.core.trajectories import Trajectories
 
@@ -29,15 +28,13 @@ def add_noise(data: Data, level: Any, kind: NoiseKind = "uniform", *, key: PRNGK
         key: The source of randomness.
     """
     require(kind in get_args(NoiseKind), f"Noise is one of {get_args(NoiseKind)}, not {kind!r}.")
+    require_key(key)
     level = as_floats(level, "level")
     require(
         level.shape in ((), (len(data.names),)),
         f"Give one noise level, or one for each of {len(data.names)} species, not {level.shape}.",
     )
-    if not is_traced(level):
-        levels = np.asarray(level)
-        valid = np.all((levels >= 0) & np.isfinite(levels))
-        require(valid, f"The noise level must be finite and 0 or more, not {levels}.")
+    require_positive(level, "The noise level", or_zero=True)
     return eqx.tree_at(lambda data: data.values, data, _noisy(data.values, level, kind, key))
 
 

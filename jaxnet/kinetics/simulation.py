@@ -31,10 +31,10 @@ class Integrator(eqx.Module):
         stiff: True skips the attempt with Tsit5.
     """
 
-    rtol: float | None = None
-    floor: float = 0.01
-    max_steps: int = 16384
-    stiff: bool = False
+    rtol: float | None = eqx.field(default=None, static=True)
+    floor: float = eqx.field(default=0.01, static=True)
+    max_steps: int = eqx.field(default=16384, static=True)
+    stiff: bool = eqx.field(default=False, static=True)
 
     def __check_init__(self) -> None:
         require(self.rtol is None or 0 < self.rtol < 1, "rtol must lie between 0 and 1.")

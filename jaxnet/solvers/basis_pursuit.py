@@ -29,9 +29,9 @@ class ADMMSimplex(eqx.Module):
             aims for rounding error regardless.
     """
 
-    iterations: int = 200
-    max_rounds: int = 200
-    tolerance: float | None = None
+    iterations: int = eqx.field(default=200, static=True)
+    max_rounds: int = eqx.field(default=200, static=True)
+    tolerance: float | None = eqx.field(default=None, static=True)
 
     def __check_init__(self) -> None:
         require(self.iterations >= 0, f"iterations must be 0 or more, not {self.iterations}.")

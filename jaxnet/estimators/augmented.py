@@ -1,0 +1,142 @@
+"""Augmented sparse reconstruction: steps B to D of the paper."""
+
+from typing import Literal
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import cho_factor, cho_solve
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from jaxnet.core.arrays import divide, fall_back, matmul, norm, require_positive
+from jaxnet.core.errors import require
+from jaxnet.core.status import Status
+from jaxnet.core.trajectories import Trajectories
+from jaxnet.estimators.fit import Fit
+from jaxnet.estimators.method import Design, IntegralMethod, link_scores
+from jaxnet.estimators.thresholds import RuleE, Threshold
+from jaxnet.solvers.basis_pursuit import ADMMSimplex, Solution, basis_pursuit
+
+_RANDOM_TERMS_PER_ROW = 5
+_USUAL_TERMS = 48  # in one equation; more are refitted too, but by a slower path
+_RIDGE = 1e-5
+
+
+class AugmentedFit(Fit):
+    """Attributes:
+    k: Each target's threshold: `links` is `scores > k[:, None]`.
+    solution: Step C for changes scaled to norm 1, with its certificate. Its rows are the offset,
+        then the dictionary's terms, then the random ones.
+    """
+
+    k: Float[Array, "target"] = eqx.field(kw_only=True)
+    solution: Solution = eqx.field(kw_only=True)
+
+
+class AugmentedBP(IntegralMethod):
+    """Explain each species' changes by the least l1 norm of terms, with random ones for the noise.
+
+    It also takes `rows`, `spacing`, `blocks`, `quadrature` and `screen`: see `IntegralMethod`.
+
+    Attributes:
+        random_terms: The paper's G; by default five per row.
+        random_attenuation: As a block's attenuation, for the random terms.
+        threshold: How K is chosen.
+        sigma: The unit of the scores: the spread of each "node"'s coefficients, or one "shared".
+        solver: Settings for basis pursuit.
+    """
+
+    random_terms: int | None = eqx.field(default=None, static=True, kw_only=True)
+    random_attenuation: float = eqx.field(default=1.0, kw_only=True)
+    threshold: Threshold = eqx.field(default=RuleE(), kw_only=True)
+    sigma: Literal["node", "shared"] = eqx.field(default="node", static=True, kw_only=True)
+    solver: ADMMSimplex = eqx.field(default=ADMMSimplex(), kw_only=True)
+
+    def __check_init__(self) -> None:
+        count = self.random_terms
+        valid = count is None or (isinstance(count, int) and count >= 0)
+        require(valid, f"random_terms must be a whole number, 0 or more, not {count}.")
+        require_positive(self.random_attenuation, "random_attenuation")
+        require(isinstance(self.threshold, Threshold), "Use RuleE, WaveletMaxima or FixedK(k).")
+        require(self.sigma in ("node", "shared"), 'sigma is "node" or "shared".')
+
+    @classmethod
+    def paper(cls) -> "AugmentedBP":
+        """The paper's settings for EGFR, in nM."""
+        return cls(rows=500, random_terms=2500, spacing=10.0, quadrature="sum", screen=False)
+
+    def problem(self, data: Trajectories, key: PRNGKeyArray) -> tuple[Array, Design]:
+        """Steps A and B: the matrix Z, and the design whose `changes` are the right-hand sides."""
+        rows = self.row_count(data)
+        count = _RANDOM_TERMS_PER_ROW * rows if self.random_terms is None else self.random_terms
+        design = self.design(data, extra_columns=1 + count)
+        dtype = design.integrals.dtype
+        # Drawn in float32, so that a key gives the same problem in either precision.
+        random = jax.random.normal(key, (rows, count), jnp.float32).astype(dtype)
+        offset, random = (
+            divide(columns, norm(columns, axis=0)[None])
+            for columns in (design.live[:, None].astype(dtype), jnp.where(design.live[:, None], random, 0))
+        )  # fmt: skip
+        terms = design.integrals * self._attenuations(design)[None]
+        random = random * jnp.asarray(self.random_attenuation, dtype)
+        return jnp.concatenate([offset, terms, random], axis=1), design
+
+    def fit(self, data: Trajectories, key: PRNGKeyArray) -> AugmentedFit:
+        z, design = self.problem(data, key)
+        solution = basis_pursuit(z, design.changes, self.solver, throw=False)
+        weights = solution.value[1 : 1 + len(design.dictionary)].T
+        strengths = divide(jnp.abs(weights), _sigma(weights, 1 if self.sigma == "node" else None))
+        scores = link_scores(design.dictionary, strengths)
+        k = self.threshold(scores)
+        # A solution that is near its certificate still ranks links; an unrelated one does not.
+        solved = ((solution.status == Status.OK) | (solution.status == Status.INACCURATE))[:, None]
+        chosen = solved & (strengths > k[:, None])
+        shrunk = jnp.where(chosen, weights * self._attenuations(design)[None], 0)
+        return AugmentedFit(
+            method=type(self).__name__,
+            scores=jnp.where(solved, scores, jnp.nan),
+            links=solved & (scores > k[:, None]),
+            status=solution.status,
+            dictionary=design.dictionary,
+            findings=design.findings,
+            coefficients=jnp.where(chosen, _refit(design, chosen, shrunk) * design.units, 0),
+            k=k,
+            solution=solution,
+        )
+
+    def _attenuations(self, design: Design) -> Float[Array, "terms"]:
+        species, dtype = len(design.dictionary.species), design.integrals.dtype
+        return jnp.concatenate(
+            [jnp.full(block.size(species), block.attenuation, dtype) for block in self.blocks]
+        )
+
+
+def _sigma(weights: Float[Array, "target terms"], axis: int | None) -> Array:
+    """The standard deviation of the non-zero magnitudes.
+
+    It is at least a tenth of their mean, so that a lone coefficient scores 10, not infinity.
+    """
+    sizes, used = jnp.abs(weights), weights != 0
+    mean = sizes.mean(axis, keepdims=True, where=used)
+    return jnp.nan_to_num(jnp.maximum(sizes.std(axis, keepdims=True, where=used), mean / 10))
+
+
+def _refit(design: Design, chosen: Bool[Array, "target terms"], shrunk: Array) -> Array:
+    """Least squares on the chosen terms, since the random ones have taken a share of each rate.
+
+    A slight ridge towards the shrunk values settles what nearly equal terms leave open.
+    """
+
+    def refit_one(inputs: tuple[Array, Array, Array], most: int) -> Array:
+        change, chosen, shrunk = inputs
+        (places,) = jnp.nonzero(chosen, size=most, fill_value=len(chosen))
+        columns = design.integrals.at[:, places].get(mode="fill", fill_value=0)
+        gram = matmul(columns.T, columns) + _RIDGE * jnp.eye(most, dtype=columns.dtype)
+        residual = change - matmul(columns, shrunk[places])
+        step = cho_solve(cho_factor(gram), matmul(residual, columns))
+        return shrunk.at[places].add(step, mode="drop")
+
+    inputs, most = (design.changes.T, chosen, shrunk), min(design.integrals.shape)
+    usual = jax.vmap(lambda one: refit_one(one, min(most, _USUAL_TERMS)))(inputs)
+    crowded = chosen.sum(axis=1).max() > _USUAL_TERMS
+    return fall_back(crowded, lambda: jax.lax.map(lambda one: refit_one(one, most), inputs), usual)

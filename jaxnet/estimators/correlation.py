@@ -1,0 +1,44 @@
+"""The paper's baseline: correlate each species' changes with each term's integral."""
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from jaxnet.core.arrays import divide, matmul, norm, require_positive
+from jaxnet.core.status import Status
+from jaxnet.core.trajectories import Trajectories
+from jaxnet.estimators.fit import Fit
+from jaxnet.estimators.method import IntegralMethod, link_scores
+
+
+class Correlation(IntegralMethod):
+    """A link scores the largest absolute correlation among the terms that read its source.
+
+    Attributes:
+        cutoff: Links above it are called. The paper finds that no cutoff separates them well.
+    """
+
+    cutoff: float = eqx.field(default=0.5, kw_only=True)
+
+    def __check_init__(self) -> None:
+        require_positive(self.cutoff, "cutoff", or_zero=True)
+
+    def fit(self, data: Trajectories, key: PRNGKeyArray) -> Fit:
+        design = self.design(data)
+        live = design.live[:, None]
+
+        def standardised(columns: Array) -> Array:
+            centred = jnp.where(live, columns - columns.mean(0, keepdims=True, where=live), 0)
+            return divide(centred, norm(centred, axis=0)[None])
+
+        correlations = matmul(standardised(design.changes).T, standardised(design.integrals))
+        scores = link_scores(design.dictionary, jnp.abs(correlations))
+        finite = jnp.isfinite(correlations).all(axis=1)
+        return Fit(
+            method=type(self).__name__,
+            scores=scores,
+            links=scores > jnp.asarray(self.cutoff, scores.dtype),
+            status=jnp.where(finite, Status.OK, Status.NOT_FINITE).astype(jnp.int32),
+            dictionary=design.dictionary,
+            findings=design.findings,
+        )

@@ -1,0 +1,56 @@
+"""What every method returns."""
+
+from collections.abc import Sequence
+
+import equinox as eqx
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxnet.core.dictionary import Dictionary
+from jaxnet.core.errors import InputError, require
+from jaxnet.estimators.preparation import Findings
+from jaxnet.kinetics.network import ReactionNetwork
+
+
+class Fit(eqx.Module):
+    """A reconstructed network. Link matrices are indexed [target, source].
+
+    Attributes:
+        method: The name of the method that made it.
+        scores: A ranking of the links, free of units. NaN for a target that failed.
+        links: The links called.
+        status: A `Status` per target.
+        dictionary: The candidate terms.
+        findings: What `notes` puts into words.
+        coefficients: In the data's units, and zero for a term that was not chosen. None where
+            the method fits no equations.
+        probabilities: None where the method has none.
+    """
+
+    method: str = eqx.field(static=True)
+    scores: Float[Array, "target source"]
+    links: Bool[Array, "target source"]
+    status: Int[Array, "target"]
+    dictionary: Dictionary
+    findings: Findings
+    coefficients: Float[Array, "target terms"] | None = None
+    probabilities: Float[Array, "target source"] | None = None
+
+    @property
+    def species(self) -> tuple[str, ...]:
+        return self.dictionary.species
+
+    @property
+    def notes(self) -> list[str]:
+        """What the data could not tell."""
+        return self.findings.notes(self.species)
+
+    @property
+    def model(self) -> ReactionNetwork:
+        """The fitted equations, ready for `simulate`."""
+        if self.coefficients is None:
+            raise InputError(f"{self.method} ranks links but fits no equations.")
+        require(self.coefficients.ndim == 2, "This is a batch of fits; index it with jax.tree.map.")
+        return ReactionNetwork.from_coefficients(self.dictionary, self.coefficients)
+
+    def equations(self, species: Sequence[str] | None = None, digits: int = 6) -> str:
+        return self.model.equations(species, digits)

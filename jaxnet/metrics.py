@@ -1,0 +1,132 @@
+"""Scores of a reconstructed network against the true one."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from jaxnet.core.arrays import as_floats, divide, require_finite
+from jaxnet.core.errors import require
+
+
+class Ranking(NamedTuple):
+    """What `score` needs of a fit, for links that come from elsewhere."""
+
+    scores: Any
+    links: Any = None
+    species: Sequence[str] = ()
+
+
+class Curve(NamedTuple):
+    """The outcome of calling the links at or above each threshold, from none of them to all.
+
+    `fpr` against `tpr` is the ROC curve, and `tpr` against `precision` the precision-recall
+    curve. Its length is fixed, so tied scores repeat a point.
+    """
+
+    threshold: Float[Array, "points"]
+    tpr: Float[Array, "points"]
+    fpr: Float[Array, "points"]
+    precision: Float[Array, "points"]
+
+
+class Scores(NamedTuple):
+    """A rate with nothing to count, such as the precision of no calls, is NaN."""
+
+    aupr: Float[Array, ""]  # average precision
+    auroc: Float[Array, ""]
+    chance: Float[Array, ""]  # the share of pairs that are links: a random ranking's precision
+    tpr_at_fpr: Float[Array, ""]  # the best TPR within the FPR asked for
+    threshold_at_fpr: Float[Array, ""]  # the lowest score called there
+    tpr: Float[Array, ""]  # this and the next two judge the links called
+    fpr: Float[Array, ""]
+    precision: Float[Array, ""]
+    curve: Curve
+
+    def __repr__(self) -> str:
+        numbers = zip(self._fields[:-1], self, strict=False)
+        with np.printoptions(precision=3):
+            return f"Scores({', '.join(f'{name}={value}' for name, value in numbers)})"
+
+
+def score(
+    fit: Any,
+    truth: Any,
+    *,
+    fpr: float = 0.1,
+    self_links: bool | None = None,
+    skip_targets: Sequence[str] = (),
+) -> Scores:
+    """Compare a ranking, and the links called from it, with the truth.
+
+    Args:
+        fit: A `Fit`, a `Ranking`, or a matrix of scores indexed [target, source].
+        truth: Non-zero where there is a link, in the same order.
+        fpr: The false positive rate for `tpr_at_fpr`.
+        self_links: Whether the diagonal counts. By default it does if the truth has a link there.
+        skip_targets: Species whose drivers are left out, as the paper leaves out its hub's.
+    """
+    fit = fit if hasattr(fit, "scores") else Ranking(fit)
+    scores, truth = as_floats(fit.scores, "scores"), as_floats(truth, "truth")
+    require(
+        scores.ndim == 2 and scores.shape == scores.shape[::-1] == truth.shape,
+        f"scores and truth must be square and alike, not {scores.shape} and {truth.shape}.",
+    )
+    require_finite(truth, "truth")
+    require(0 <= fpr <= 1, f"fpr must lie between 0 and 1, not {fpr}.")
+    require(not isinstance(skip_targets, str), "skip_targets must be a list of names.")
+    unknown = [name for name in skip_targets if name not in fit.species]
+    require(not unknown, f"Cannot skip {unknown}: no such species.")
+    targets = np.ones(len(scores), bool)
+    targets[[fit.species.index(name) for name in skip_targets]] = False
+    links = None if fit.links is None else jnp.asarray(fit.links, bool)
+    return _score(scores, links, truth, targets, self_links, fpr)
+
+
+@jax.jit
+def _score(
+    scores: Array, links: Array | None, truth: Array, targets: Array, self_links: Any, fpr: float
+) -> Scores:
+    truth, diagonal = truth != 0, jnp.eye(len(truth), dtype=bool)
+    self_links = jnp.any(truth & diagonal) if self_links is None else self_links
+    counted = targets[:, None] & (~diagonal | self_links)
+    true, false = (truth & counted).ravel(), (~truth & counted).ravel()
+    curve = _curve(scores.ravel(), true, false)
+    best = jnp.sum(curve.fpr <= fpr * (1 + 1e-6)) - 1
+
+    def share(part: Array, whole: Array) -> Array:
+        return (part & whole).sum(dtype=scores.dtype) / whole.sum(dtype=scores.dtype)
+
+    called = jnp.zeros_like(true) if links is None else (links & counted).ravel()
+    result = Scores(
+        aupr=jnp.sum(jnp.diff(curve.tpr) * curve.precision[1:]),
+        auroc=jnp.trapezoid(curve.tpr, curve.fpr),
+        chance=share(true, true | false),
+        tpr_at_fpr=curve.tpr[best],
+        threshold_at_fpr=curve.threshold[best],
+        tpr=share(called, true) * (jnp.nan if links is None else 1),
+        fpr=share(called, false) * (jnp.nan if links is None else 1),
+        precision=share(true, called),
+        curve=curve,
+    )
+    failed = jnp.any(jnp.isnan(scores) & counted)
+    return jax.tree.map(lambda value: jnp.where(failed, jnp.nan, value), result)
+
+
+def _curve(scores: Array, true: Bool[Array, "pairs"], false: Bool[Array, "pairs"]) -> Curve:
+    falling = -jnp.where(true | false, scores, -jnp.inf)
+    order = jnp.argsort(falling)
+    ends = jnp.pad(jnp.searchsorted(falling[order], falling[order], side="right"), (1, 0))
+    hits, alarms = (
+        jnp.pad(jnp.cumsum(kind[order]), (1, 0))[ends].astype(scores.dtype)
+        for kind in (true, false)
+    )
+    return Curve(
+        threshold=jnp.pad(-falling[order], (1, 0), constant_values=jnp.inf),
+        tpr=hits / hits[-1],
+        fpr=alarms / alarms[-1],
+        precision=1 - divide(alarms, hits + alarms),
+    )

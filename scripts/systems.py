@@ -1,0 +1,54 @@
+"""Random networks of three kinds, on which defaults are judged beside EGFR."""
+
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+import jaxnet as jn
+
+
+def binding(rng: np.random.Generator, size: int) -> jn.ReactionNetwork:
+    """Each complex forms reversibly from two earlier species."""
+    reactions = []
+    for made in range(size // 2, size):
+        a, b = rng.choice(made, 2, replace=False)
+        reactions.append(jn.mass_action(f"x{a} + x{b} <-> x{made}", *rng.uniform(0.2, 1.5, 2)))
+    return jn.ReactionNetwork(reactions)
+
+
+def cascade(rng: np.random.Generator, size: int) -> jn.ReactionNetwork:
+    """Each protein is activated by an earlier active one, and relaxes back."""
+    reactions = [jn.mass_action("on0 -> off0", rng.uniform(0.3, 1))]
+    for level in range(1, size // 2):
+        kcat, km, back = rng.uniform([0.8, 0.3, 0.3], [2, 1.5, 1])
+        enzyme = f"on{rng.integers(level)}"
+        reactions.append(jn.michaelis_menten(f"off{level} -> on{level}", kcat, km, enzyme))
+        reactions.append(jn.michaelis_menten(f"on{level} -> off{level}", 2 * back, km))
+    return jn.ReactionNetwork(reactions)
+
+
+def lotka_volterra(rng: np.random.Generator, size: int) -> jn.ReactionNetwork:
+    """Logistic growth, and as many predator-prey pairs as species."""
+    reactions = [jn.mass_action(f"x{i} <-> 2 x{i}", *rng.uniform(0.4, 1, 2)) for i in range(size)]
+    for _ in range(size):
+        prey, predator = rng.choice(size, 2, replace=False)
+        scheme = f"x{prey} + x{predator} -> 2 x{predator}"
+        reactions.append(jn.mass_action(scheme, rng.uniform(0.3, 1)))
+    return jn.ReactionNetwork(reactions)
+
+
+KINDS = {"binding": binding, "cascade": cascade, "lotka-volterra": lotka_volterra}
+
+
+def experiment(
+    kind: Callable[[np.random.Generator, int], jn.ReactionNetwork],
+    seed: int,
+    noise: float,
+    size: int = 12,
+    runs: int = 40,
+) -> tuple[jn.ReactionNetwork, jn.Trajectories]:
+    rng = np.random.default_rng(seed)
+    model = kind(rng, size)
+    clean = jn.simulate(model, rng.uniform(0, 2, (runs, len(model.species))), np.linspace(0, 3, 25))
+    return model, jn.add_noise(clean, noise, key=jax.random.key(seed))
