@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jaxnet.core.arrays import as_floats, divide, require_finite
+from jaxnet.core.arrays import as_floats, divide, is_traced, require_finite
 from jaxnet.core.errors import require
 
 
@@ -49,7 +49,7 @@ class Scores(NamedTuple):
     def __repr__(self) -> str:
         numbers = zip(self._fields[:-1], self, strict=False)
         with np.printoptions(precision=3):
-            return f"Scores({', '.join(f'{name}={value}' for name, value in numbers)})"
+            return f"Scores({', '.join(f'{name}={_show(value)}' for name, value in numbers)})"
 
 
 def score(
@@ -130,3 +130,7 @@ def _curve(scores: Array, true: Bool[Array, "pairs"], false: Bool[Array, "pairs"
         fpr=alarms / alarms[-1],
         precision=1 - divide(alarms, hits + alarms),
     )
+
+
+def _show(value: Array) -> str:
+    return str(value) if is_traced(value) else np.array2string(np.asarray(value))

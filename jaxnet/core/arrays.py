@@ -52,11 +52,16 @@ def require_positive(setting: Any, name: str, or_zero: bool = False) -> None:
     if not is_traced(setting):
         value = np.asarray(setting, dtype=float)
         valid = np.isfinite(value) & ((value > 0) | (or_zero & (value == 0)))
-        require(valid.all(), f"{name} must be {'0 or more' if or_zero else 'above 0'}, not {value}.")
+        require(
+            valid.all(), f"{name} must be {'0 or more' if or_zero else 'above 0'}, not {value}."
+        )
 
 
 def require_key(key: Any) -> None:
-    require(hasattr(key, "dtype") and not jnp.issubdtype(key.dtype, jnp.signedinteger), f"key must come from jax.random.key(seed), but is {type(key).__name__}.")
+    require(
+        hasattr(key, "dtype") and not jnp.issubdtype(key.dtype, jnp.signedinteger),
+        f"key must come from jax.random.key(seed), but is {type(key).__name__}.",
+    )
 
 
 def divide(numerator: Array, denominator: Array) -> Array:

@@ -136,6 +136,8 @@ class _Forms:
 def _with_halves(terms: Sequence[Term], halves: Sequence[float]) -> tuple[Term, ...]:
     supply = iter(halves)
     return tuple(
-        Term(tuple(f._replace(half=next(supply)) if isinstance(f.law, Hill) else f for f in factors))
+        Term(
+            tuple(f._replace(half=next(supply)) if isinstance(f.law, Hill) else f for f in factors)
+        )
         for factors in (term.factors for term in terms)
     )

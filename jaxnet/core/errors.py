@@ -15,6 +15,16 @@ class SolveError(JaxnetError, RuntimeError):
     """A numerical routine failed. With `throw=False` it returns a status instead."""
 
 
+class MissingExtraError(JaxnetError, ImportError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, extra: str) -> None:
+        # The name jaxnet on PyPI belongs to another package, so the hint gives a path.
+        super().__init__(
+            f"This needs the {extra} extra. In the jaxnet checkout, run: pip install '.[{extra}]'"
+        )
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise InputError(message)

@@ -18,7 +18,8 @@ class Trajectories(eqx.Module):
 
     Attributes:
         times: (samples,) if all runs share them, else (runs, samples). They never fall within a
-            run. A run that is shorter than the others ends in NaN times.
+            run. A run that is shorter than the others ends in NaN times. Times too large for float32
+            to resolve, such as seconds since 1970, are counted from each run's first.
         values: (runs, samples, species). A single run may be given as (samples, species).
         names: The species; `x1`, `x2`, ... if not given.
     """
@@ -82,10 +83,7 @@ def as_times(given: Any) -> Float[Array, "*runs samples"]:
         run, sample = np.argwhere(steps < 0)[0]
         before, after = exact[run, sample : sample + 2]
         raise InputError(f"times fall from {before:g} to {after:g} in run {run}; sort them.")
-    rounded = np.diff(np.atleast_2d(np.asarray(times)))
-    require(
-        not (np.abs(rounded - steps) > 0.01 * steps).any(),
-        "times are too large for float32 to resolve their steps. Subtract the first time, or "
-        "turn on jax_enable_x64.",
-    )
+    # Seconds since 1970 would lose their steps in float32, and only the steps matter.
+    if (np.abs(np.diff(np.atleast_2d(np.asarray(times))) - steps) > 1e-3 * steps).any():
+        return jnp.asarray((exact - exact[:, :1]).reshape(times.shape), times.dtype)
     return times

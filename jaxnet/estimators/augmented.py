@@ -14,7 +14,7 @@ from jaxnet.core.status import Status
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.estimators.fit import Fit
 from jaxnet.estimators.method import Design, IntegralMethod, link_scores
-from jaxnet.estimators.thresholds import RuleE, Threshold
+from jaxnet.estimators.thresholds import RuleE, Threshold, WaveletMaxima
 from jaxnet.solvers.basis_pursuit import ADMMSimplex, Solution, basis_pursuit
 
 _RANDOM_TERMS_PER_ROW = 5
@@ -48,7 +48,7 @@ class AugmentedBP(IntegralMethod):
 
     random_terms: int | None = eqx.field(default=None, static=True, kw_only=True)
     random_attenuation: float = eqx.field(default=1.0, kw_only=True)
-    threshold: Threshold = eqx.field(default=RuleE(), kw_only=True)
+    threshold: Threshold = eqx.field(default=WaveletMaxima(), kw_only=True)
     sigma: Literal["node", "shared"] = eqx.field(default="node", static=True, kw_only=True)
     solver: ADMMSimplex = eqx.field(default=ADMMSimplex(), kw_only=True)
 
@@ -63,7 +63,14 @@ class AugmentedBP(IntegralMethod):
     @classmethod
     def paper(cls) -> "AugmentedBP":
         """The paper's settings for EGFR, in nM."""
-        return cls(rows=500, random_terms=2500, spacing=10.0, quadrature="sum", screen=False)
+        return cls(
+            rows=500,
+            random_terms=2500,
+            spacing=10.0,
+            quadrature="sum",
+            screen=False,
+            threshold=RuleE(),
+        )
 
     def problem(self, data: Trajectories, key: PRNGKeyArray) -> tuple[Array, Design]:
         """Steps A and B: the matrix Z, and the design whose `changes` are the right-hand sides."""

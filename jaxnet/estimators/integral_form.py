@@ -24,7 +24,7 @@ class IntegralForm(NamedTuple):
 
 
 def integral_form(
-    data: Prepared, dictionary: Dictionary, rows: int, quadrature: Quadrature
+    data: Prepared, dictionary: Dictionary, rows: int, quadrature: Quadrature, span: int | None
 ) -> IntegralForm:
     """`rows` evenly chosen samples. The integrals use every sample before them as well."""
     steps, samples = data.steps, data.steps.shape[1]
@@ -32,7 +32,6 @@ def integral_form(
     run = chosen // samples
 
     values = data.values.reshape(-1, data.values.shape[2])
-    origin = run * samples + data.usable.argmax(axis=1)[run]
     # The trapezoid gives a sample half a step on either side; the paper's sum, a whole step.
     ahead = jnp.roll(steps, -1, axis=1)
     if quadrature == "trapezoid":
@@ -47,11 +46,15 @@ def integral_form(
     pieces = _segment_sums(dictionary, values, weights.ravel(), segment, rows)
     earlier = jnp.tril(run[:, None] == run[None]).astype(values.dtype)
     integrals = matmul(earlier, pieces) - overhang[:, None] * dictionary(values[chosen].T).T
-    return IntegralForm(
-        integrals=jnp.where(live[:, None], integrals, 0),
-        changes=jnp.where(live[:, None], values[chosen] - values[origin], 0),
-        live=live,
-    )
+    changes = values[chosen] - values[run * samples + data.usable.argmax(axis=1)[run]]
+
+    def spanned(totals: Array) -> Array:
+        if span is not None:
+            same_run = (jnp.roll(run, span) == run) & (jnp.arange(rows) >= span)
+            totals -= jnp.where(same_run[:, None], jnp.roll(totals, span, axis=0), 0)
+        return jnp.where(live[:, None], totals, 0)
+
+    return IntegralForm(spanned(integrals), spanned(changes), live)
 
 
 def _choose(available: Bool[Array, "samples"], rows: int) -> tuple[Array, Array]:

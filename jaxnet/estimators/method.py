@@ -48,6 +48,8 @@ class IntegralMethod(Method):
         a quarter of each species' mean magnitude.
     blocks: The candidate terms: linear, quadratic and hyperbolic by default.
     quadrature: "trapezoid", or the paper's "sum" of samples.
+    span: How many rows back each integral reaches. By default it reaches the start of its run, as
+        in the paper; on long runs, such integrals all come to look alike.
     screen: Whether to leave unexplained a species that shows no trend above its noise.
     """
 
@@ -55,6 +57,7 @@ class IntegralMethod(Method):
     spacing: Any = eqx.field(default=None, kw_only=True)
     blocks: Sequence[Block] = eqx.field(default=DEFAULT_BLOCKS, converter=tuple, kw_only=True)
     quadrature: Quadrature = eqx.field(default="trapezoid", static=True, kw_only=True)
+    span: int | None = eqx.field(default=None, static=True, kw_only=True)
     screen: bool = eqx.field(default=True, static=True, kw_only=True)
 
     def __check_init__(self) -> None:
@@ -64,6 +67,8 @@ class IntegralMethod(Method):
             self.blocks and all(isinstance(block, Block) for block in self.blocks),
             "blocks must be a non-empty list of Monomials, Hyperbolic, PowerLaws or OwnTerms.",
         )
+        valid_span = self.span is None or (isinstance(self.span, int) and self.span >= 1)
+        require(valid_span, f"span must be a whole number, 1 or more, not {self.span}.")
         rules = get_args(Quadrature)
         require(self.quadrature in rules, f"quadrature is one of {rules}, not {self.quadrature!r}.")
         if self.spacing is not None:
@@ -86,7 +91,9 @@ class IntegralMethod(Method):
         findings = prepared.findings._replace(trendless=prepared.findings.trendless & self.screen)
         spacing = self._spacing(prepared.scale)
         dictionary = Dictionary.join([b.dictionary(data.names, spacing) for b in self.blocks])
-        integrals, changes, live = integral_form(prepared, dictionary, rows, self.quadrature)
+        integrals, changes, live = integral_form(
+            prepared, dictionary, rows, self.quadrature, self.span
+        )
 
         unfit = _any_of(dictionary.reads, findings.flat)
         unfit |= _any_of(dictionary.needs_concentrations, findings.signed)

@@ -24,6 +24,7 @@ class Findings(NamedTuple):
     missing: Int[Array, ""]  # values
     unusable: Int[Array, ""]  # samples
     steps: Int[Array, ""]  # usable ones, of positive length
+    runs: Int[Array, ""]  # with such a step
     undefined: Bool[Array, "terms"] | None = None  # infinite or NaN somewhere on the data
 
     def notes(self, species: Sequence[str]) -> list[str]:
@@ -41,6 +42,11 @@ class Findings(NamedTuple):
             notes.append(
                 f"Missing values: {self.missing}. Gaps were bridged by straight lines, and "
                 f"{self.unusable} samples at the ends of runs, where they cannot be, were left out."
+            )
+        if self.runs < len(species):
+            notes.append(
+                f"Fewer runs ({self.runs}) than species ({len(species)}): different networks fit "
+                "such data about equally well, and most of the links called can be false."
             )
         return notes
 
@@ -77,6 +83,7 @@ def prepare(data: Trajectories) -> Prepared:
         missing=jnp.sum(jnp.isnan(values[order]) & sampled[..., None]),
         unusable=jnp.sum(sampled & ~usable),
         steps=jnp.sum(steps > 0),
+        runs=jnp.sum(jnp.any(steps > 0, axis=1)),
     )
     filled = jnp.where(usable[..., None], filled, scale[None, None])
     return Prepared(filled, usable, steps, scale, findings)

@@ -1,5 +1,7 @@
 """From trajectories to a network."""
 
+import dataclasses
+
 import equinox as eqx
 import jax
 import numpy as np
@@ -23,23 +25,34 @@ def reconstruct(
 
     Args:
         data: The measurements.
-        method: By default `AugmentedBP()`; `fit.method` names the one used.
+        method: By default `AugmentedBP`, with settings that suit the data; `fit.method` says which.
         key: The source of randomness.
         throw: Whether an eager call raises on failure. Traced calls only set `status`.
     """
     require(isinstance(data, Trajectories), "data must be jaxnet.Trajectories(times, values).")
-    method = AugmentedBP() if method is None else method
-    require(isinstance(method, Method), f"method must be an object like AugmentedBP(): {method!r}.")
     require_key(key)
     runs, samples, _ = data.values.shape
     _require_steps(runs * (samples - 1), f"{runs} runs of {samples} samples")
+    method, name = _choose(data) if method is None else (method, type(method).__name__)
+    require(isinstance(method, Method), f"method must be an object like AugmentedBP(): {method!r}.")
 
     # As arrays, settings such as an attenuation can change without compiling again.
     method = jax.tree.map(lambda leaf: leaf if eqx.is_array(leaf) else np.float64(leaf), method)
     fit = _fit(method, data.times, data.values, data.names, key)
     if throw and not is_traced(fit.status):
         _raise_on_failure(fit)
-    return fit
+    return dataclasses.replace(fit, method=name)
+
+
+def _choose(data: Trajectories) -> tuple[Method, str]:
+    """Two departures from the paper that find more links: docs/benchmarks.md.
+
+    Random terms explain a residual at a cost that grows as the root of the rows. With few rows
+    they would undercut the true terms, so their attenuation follows that root.
+    """
+    attenuation = round(0.25 * (AugmentedBP().row_count(data) / 500) ** 0.5, 3)
+    method = AugmentedBP(span=3, random_attenuation=attenuation)
+    return method, f"AugmentedBP(span=3, random_attenuation={attenuation})"
 
 
 @eqx.filter_jit

@@ -79,7 +79,9 @@ class ReactionNetwork(eqx.Module):
 
     def with_rates(self, rates: Any) -> "ReactionNetwork":
         rates = as_floats(rates, "rates")
-        require(rates.shape == self.rates.shape, f"Expected {len(self.rates)} rates: {rates.shape}.")
+        require(
+            rates.shape == self.rates.shape, f"Expected {len(self.rates)} rates: {rates.shape}."
+        )
         return eqx.tree_at(lambda network: network.rates, self, rates)
 
     def __call__(

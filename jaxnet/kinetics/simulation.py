@@ -125,7 +125,9 @@ def _attempt(
     return path._replace(status=status), jnp.any(status == Status.STEP_LIMIT)
 
 
-def _in_batches(solve: Callable[..., Path], x0: Array, rates: Array, times: Array, size: int) -> Path:
+def _in_batches(
+    solve: Callable[..., Path], x0: Array, rates: Array, times: Array, size: int
+) -> Path:
     runs = len(x0)
     count = -(-runs // size)
     size = -(-runs // count)

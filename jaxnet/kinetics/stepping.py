@@ -101,7 +101,15 @@ class _SharedSteps(diffrax.AbstractStepSizeController):
         return self
 
     def init(
-        self, terms: Any, t0: Any, t1: Any, y0: Any, dt0: Any, args: Any, func: Any, error_order: Any
+        self,
+        terms: Any,
+        t0: Any,
+        t1: Any,
+        y0: Any,
+        dt0: Any,
+        args: Any,
+        func: Any,
+        error_order: Any,
     ) -> tuple[Any, Any]:
         end, inner = _UNIT_ERROR.init(terms, t0, t1, y0, dt0, args, func, error_order)
         return end, (inner, jnp.zeros(y0.shape[1], bool))

@@ -2,12 +2,13 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 # Steps are in units of a typical non-zero entry of the solution. A long step finds the large
 # entries and a short one sorts the small, so a shrinking step ranks the columns about twice as
-# fast as the best constant one.
-_FIRST_STEP, _LAST_STEP = 2.0, 0.08
+# fast as the best constant one. More iterations can afford a shorter last step.
+_FIRST_STEP = 2.0
+_LAST_STEP_TIMES_ITERATIONS = 16.0
 _RELAXATION = 1.95
 
 
@@ -15,7 +16,7 @@ def admm(
     columns: Float[Array, "columns rank"],
     costs: Float[Array, "columns"],
     targets: Float[Array, "k rank"],
-    iterations: int,
+    iterations: Int[Array, ""],
 ) -> Float[Array, "k columns"]:
     """The pull on each column, for orthonormal rows and targets of norm 1.
 
@@ -27,7 +28,8 @@ def admm(
     unit = costs / jnp.exp(jnp.log(costs).mean()) * (count**0.5 / rank)
     columns, unit, targets = (array.astype(jnp.float32) for array in (columns, unit, targets))
     rows = columns.T
-    shrink = (_LAST_STEP / _FIRST_STEP) ** (1 / max(iterations, 1))
+    share = 1 / jnp.maximum(iterations, 1).astype(jnp.float32)
+    shrink = (share * _LAST_STEP_TIMES_ITERATIONS / _FIRST_STEP) ** share
 
     def advance(_: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         # Douglas-Rachford form: `state` is the primal plus the step times the dual.

@@ -13,15 +13,18 @@ from jaxnet.core.arrays import as_floats, divide, matmul, norm, on_cpu, require_
 from jaxnet.core.errors import require
 from jaxnet.core.status import Status, raise_on_failure
 from jaxnet.solvers.admm import admm
-from jaxnet.solvers.finish import Problem, finish
+from jaxnet.solvers.finish import Problem, Vertex, finish
 from jaxnet.solvers.whitening import whiten
+
+_LONG_RUN = 5
 
 
 class ADMMSimplex(eqx.Module):
     """ADMM ranks the columns, and the simplex method finishes on the best of them.
 
     Attributes:
-        iterations: ADMM steps. They change the time taken, not the answer.
+        iterations: ADMM steps, followed by five times as many on a hard problem. They change the
+            time taken, not the answer.
         max_rounds: The most times that the finish may bring in new columns.
         tolerance: The largest relative gap and residual that count as success. By default it is
             1e-3 in float32. In float64 it is 1e-6, widened towards 1e-3 only where Z is so
@@ -130,13 +133,31 @@ def _optimum(z: Array, y: Array, solver: ADMMSimplex) -> tuple[Array, ...]:
     sizes = norm(targets, axis=1)[:, None]
     targets = divide(targets, sizes)
 
-    pulls = admm(whitened.columns, costs, targets, solver.iterations)
-    finish_one = partial(finish, max_rounds=solver.max_rounds)
-    if on_cpu():  # one tableau at a time stays in cache, and none waits for the slowest
-        finish_one = sequential_vmap(finish_one)
-    problem = Problem.of(whitened.columns, costs)
-    vertex = jax.vmap(finish_one, (None, 0, 0))(problem, targets, pulls)
-
+    vertex = _vertices(whitened.columns, costs, targets, solver)
     value = vertex.value[:, : len(costs)] * sizes / whitened.column_norms[None]
     dual = matmul(vertex.dual, whitened.transform) / unit
     return value.T, dual.T, vertex.pivots, vertex.finished, whitened.unreachable
+
+
+def _vertices(columns: Array, costs: Array, targets: Array, solver: ADMMSimplex) -> Vertex:
+    """A short run of ADMM serves most problems, and those left far off get a long one."""
+    problem = Problem.of(columns, costs)
+    finish_one = partial(finish, max_rounds=solver.max_rounds)
+    if on_cpu():  # one tableau at a time stays in cache, and none waits for the slowest
+        finish_one = sequential_vmap(finish_one)
+
+    def attempt(carry: tuple[Array, Vertex]) -> tuple[Array, Vertex]:
+        number, vertex = carry
+        # ADMM costs the same however many still need it, so a few stragglers go without.
+        effort = jnp.where(number == 0, 1, jnp.where(vertex.far.mean() > 0.1, _LONG_RUN, 0))
+        pulls = admm(columns, costs, targets, effort * solver.iterations)
+        working = jnp.where(effort > 0, jax.vmap(problem.best_columns)(pulls), vertex.working)
+        vertex = vertex._replace(working=working)
+        finish_all = jax.vmap(finish_one, (None, 0, 0, None))
+        return number + 1, finish_all(problem, targets, vertex, number > 0)
+
+    def unfinished(carry: tuple[Array, Vertex]) -> Array:
+        return (carry[0] < 2) & ~carry[1].finished.all()
+
+    start = jax.vmap(Vertex.unsolved, (None, 0))(problem, targets)
+    return jax.lax.while_loop(unfinished, attempt, (jnp.int32(0), start))[1]

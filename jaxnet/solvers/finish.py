@@ -37,6 +37,11 @@ class Problem(NamedTuple):
             jnp.concatenate([costs, jnp.full(rank, 2 * jnp.linalg.norm(costs))]),
         )
 
+    def best_columns(self, pull: Float[Array, "columns"]) -> Int[Array, "rank+spare"]:
+        count, rank = self.columns.shape
+        ranking = jnp.pad(jnp.nan_to_num(jnp.abs(pull)), (0, count - len(pull)), constant_values=-1)
+        return jax.lax.top_k(ranking, min(count, rank + _SPARE_COLUMNS))[1]
+
 
 class Vertex(NamedTuple):
     value: Float[Array, "columns+rank"]
@@ -46,32 +51,29 @@ class Vertex(NamedTuple):
     rounds: Int[Array, ""]
     pivots: Int[Array, ""]
     finished: Bool[Array, ""]
+    far: Bool[Array, ""]  # so many columns would pay that the ranking must have been poor
+
+    @classmethod
+    def unsolved(cls, problem: Problem, target: Array) -> "Vertex":
+        zeros, never = jnp.zeros_like(problem.costs), jnp.int32(0)
+        working = problem.best_columns(zeros)
+        finished, far = jnp.all(target == 0), jnp.bool_(False)
+        return cls(zeros, jnp.zeros_like(target), working, zeros, never, never, finished, far)
 
 
 def finish(
-    problem: Problem, target: Float[Array, "rank"], pull: Float[Array, "columns"], max_rounds: int
+    problem: Problem, target: Float[Array, "rank"], vertex: Vertex, persist: Array, max_rounds: int
 ) -> Vertex:
-    """Solve exactly for a target of norm 1 or 0, starting from the columns pulled hardest."""
-    count, rank = problem.columns.shape
-    ranking = jnp.pad(jnp.nan_to_num(jnp.abs(pull)), (0, rank), constant_values=-1)
-    start = Vertex(
-        value=jnp.zeros_like(problem.costs),
-        dual=jnp.zeros_like(target),
-        working=jax.lax.top_k(ranking, min(count, rank + _SPARE_COLUMNS))[1],
-        jittered=jnp.zeros_like(problem.costs),
-        rounds=jnp.int32(0),
-        pivots=jnp.int32(0),
-        finished=jnp.all(target == 0),
-    )
+    """Solve exactly for a target of norm 1 or 0. Unless told to `persist`, stop if it is far."""
     return jax.lax.while_loop(
-        lambda vertex: ~vertex.finished & (vertex.rounds < max_rounds),
-        lambda vertex: _round(problem, target, vertex),
-        start,
+        lambda now: ~now.finished & (now.rounds < max_rounds) & (persist | ~now.far),
+        lambda now: _round(problem, target, now, first=now.rounds == vertex.rounds),
+        vertex,
     )
 
 
-def _round(problem: Problem, target: Array, vertex: Vertex) -> Vertex:
-    (columns, costs), rank, first = problem, len(target), vertex.rounds == 0
+def _round(problem: Problem, target: Array, vertex: Vertex, first: Array) -> Vertex:
+    (columns, costs), rank = problem, len(target)
     eps = float(jnp.finfo(target.dtype).eps)
     tolerance = max(1e-10, 200 * eps)
 
@@ -124,4 +126,5 @@ def _round(problem: Problem, target: Array, vertex: Vertex) -> Vertex:
         rounds=vertex.rounds + 1,
         pivots=vertex.pivots + tableau.pivots,
         finished=(exact | stuck) & ~basis.singular,
+        far=(jnp.sum(saving > tolerance) > len(spare) // 2) & ~idle & ~(exact | stuck),
     )

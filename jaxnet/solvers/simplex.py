@@ -73,7 +73,9 @@ def _pivot(tableau: Tableau, costs: Array, entering: Array) -> Tableau:
     )
 
 
-def _line_search(distances: Array, speeds: Array, costs: Array, slope: Array) -> tuple[Array, Array]:
+def _line_search(
+    distances: Array, speeds: Array, costs: Array, slope: Array
+) -> tuple[Array, Array]:
     """The entry at whose zero the cost stops falling, and all that reach zero up to there.
 
     Few zeros are passed, so taking them one by one beats sorting.

@@ -1,0 +1,57 @@
+"""Results go to standard output; progress, notes and errors to standard error."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+if TYPE_CHECKING:
+    from jaxnet.metrics import Scores
+
+# Without markup, a species called [Ca] prints as itself.
+_results = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+_messages = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+say = _results.print
+
+
+def inform(message: str) -> None:
+    _messages.print(message)
+
+
+def complain(message: str) -> None:
+    _messages.print(f"Error: {message}", style="red")
+
+
+@contextmanager
+def progress(activity: str) -> Iterator[None]:
+    if not _messages.is_terminal:
+        inform(f"{activity}...")
+        yield
+        return
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    with Progress(*columns, console=_messages) as display:
+        task = display.add_task(activity, total=1)
+        yield
+        display.advance(task)
+
+
+def show_scores(scores: Mapping[str, "Scores"], fpr: float = 0.1) -> None:
+    measures = {
+        "AUPR": "aupr",
+        "AUPR by chance": "chance",
+        "AUROC": "auroc",
+        f"TPR at FPR {fpr:g}": "tpr_at_fpr",
+        "Called links: TPR": "tpr",
+        "Called links: FPR": "fpr",
+        "Called links: precision": "precision",
+    }
+    table = Table("", box=None, pad_edge=False)
+    for name in scores:
+        table.add_column(name, justify="right")
+    for label, field in measures.items():
+        cells = (f"{getattr(score, field):.3f}".replace("nan", "-") for score in scores.values())
+        table.add_row(label, *cells)
+    say(table)

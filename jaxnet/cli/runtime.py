@@ -1,0 +1,36 @@
+"""JAX settings that a program may choose and a library may not."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import platformdirs
+
+from jaxnet.cli.display import progress
+
+
+def start_jax(seed: int = 0, keys: int = 0) -> Any:
+    """Turn on float64 and the compilation cache, and return that many keys."""
+    # Equinox's runtime checks are host callbacks, and JAX caches no program that has one.
+    os.environ.setdefault("EQX_ON_ERROR", "nan")
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("jaxnet"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    return jax.random.split(jax.random.key(seed), keys)
+
+
+@contextmanager
+def computing(activity: str) -> Iterator[None]:
+    """Show progress, and put running out of device memory into plain words."""
+    from jax.errors import JaxRuntimeError
+
+    try:
+        with progress(activity):
+            yield
+    except JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error):
+            raise MemoryError from error
+        raise

@@ -1,0 +1,15 @@
+"""Tables in and out."""
+
+from jaxnet.io.files import require_writable
+from jaxnet.io.links import read_links, read_truth, write_links, write_truth
+from jaxnet.io.trajectories import read_trajectories, write_trajectories
+
+__all__ = [
+    "read_links",
+    "read_trajectories",
+    "read_truth",
+    "require_writable",
+    "write_links",
+    "write_trajectories",
+    "write_truth",
+]

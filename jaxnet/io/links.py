@@ -1,0 +1,127 @@
+"""Tables with a row per link."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool
+
+from jaxnet.core.errors import require, shortlist
+from jaxnet.estimators.fit import Fit
+from jaxnet.io.files import PathLike
+from jaxnet.io.tables import Table, as_text, read_table, write_table
+from jaxnet.metrics import Ranking
+
+MAX_SPECIES = 20_000
+
+_SOURCE = ("source", "regulator", "tf", "from")
+_TARGET = ("target", "gene", "to")
+_PRESENT = ("called", "link", "edge", "true", "truth", "label", "value", "weight")
+_FLAGS = {"true": 1, "yes": 1, "+": 1, "-": 1, "false": 0, "no": 0}
+
+
+def write_links(fit: Fit, path: PathLike) -> None:
+    """Every ordered pair, best first: source, target, score, and called as 0 or 1."""
+    scores, names = np.asarray(fit.scores), as_text(fit.species)
+    target, source = np.unravel_index(np.argsort(-scores, axis=None, kind="stable"), scores.shape)
+    called = np.asarray(fit.links)[target, source].astype(int)
+    columns = [names[source], names[target], scores[target, source], called]
+    write_table(path, ["source", "target", "score", "called"], columns)
+
+
+def write_truth(links: Any, species: Sequence[str], path: PathLike) -> None:
+    """The links of a [target, source] matrix, as the columns source and target."""
+    target, source = np.nonzero(np.asarray(links))
+    write_table(path, ["source", "target"], [as_text(species)[i] for i in (source, target)])
+
+
+def read_links(path: PathLike) -> Ranking:
+    """What `write_links` wrote. `called` may be absent, and unlisted pairs rank last."""
+    table = read_table(
+        path,
+        lambda cells: all(_column(cells, kind) >= 0 for kind in (_SOURCE, _TARGET, ["score"])),
+        "header with the columns source, target and score",
+    )
+    source, target, score, called = (
+        _column(table.header, kind) for kind in (_SOURCE, _TARGET, ["score"], ["called"])
+    )
+    for column in (source, target):
+        table.refuse(table.texts(column) == "", column, "is no name")
+    sources, targets = table.texts(source), table.texts(target)
+    species = pd.Index(pd.concat([sources, targets]).unique())
+    require(len(species) <= MAX_SPECIES, f"{path} names more than {MAX_SPECIES:,} species.")
+    repeated = pd.MultiIndex.from_arrays([sources, targets]).duplicated()
+    table.refuse(repeated, target, "is listed twice with this source")
+    pairs = species.get_indexer(targets), species.get_indexer(sources)
+
+    values = table.numbers(score)
+    table.refuse(np.isnan(values), score, "is no score")
+    scores, links = np.full((len(species),) * 2, -np.inf), np.zeros((len(species),) * 2, bool)
+    scores[pairs] = values
+    if called >= 0:
+        links[pairs] = _flags(table, called)
+    return Ranking(scores, links if called >= 0 else None, tuple(species))
+
+
+def read_truth(path: PathLike, species: Sequence[str]) -> Bool[np.ndarray, "target source"]:
+    """A known network, in the order of `species`.
+
+    It takes the columns source (or regulator) and target, or no header and the source first.
+    A further column of 0 and 1 may say which of the listed pairs are links.
+    """
+    # Letter case is ignored, except between names that differ in nothing else.
+    spellings = Counter(name.lower() for name in species)
+    folded = {name.lower(): i for i, name in enumerate(species) if spellings[name.lower()] == 1}
+    exact = {name: i for i, name in enumerate(species)}
+
+    def place(name: str) -> int:
+        return exact.get(name, folded.get(name.lower(), -1))
+
+    table = read_table(
+        path,
+        lambda cells: _column(cells, _SOURCE) >= 0 and _column(cells, _TARGET) >= 0,
+        f"header with source and target, nor a row that starts with any of {shortlist(species)}",
+        is_first_row=lambda cells: max(map(place, cells[:2])) >= 0,
+    )
+    if table.header:
+        source, target, present = (_column(table.header, k) for k in (_SOURCE, _TARGET, _PRESENT))
+        if present < 0:
+            _refuse_unfamiliar_flags(table, skip=(source, target))
+    else:
+        source, target, present = 0, 1, 2 if table.cells.shape[1] > 2 else -1
+    sources, targets = (table.texts(column).map(place).to_numpy() for column in (source, target))
+    for column, places in (source, sources), (target, targets):
+        table.refuse(places < 0, column, f"is not among the species ({shortlist(species)})")
+
+    real = np.ones(len(sources), bool) if present < 0 else _flags(table, present)
+    truth = np.zeros((len(species),) * 2, bool)
+    truth[targets[real], sources[real]] = True
+    table.refuse(~real & truth[targets, sources], target, "is listed both as a link and as none")
+    require(truth.any(), f"{path} lists no links.")
+    return truth
+
+
+def _column(header: Sequence[str], headings: Collection[str]) -> int:
+    lower = [cell.lower() for cell in header]
+    return next((lower.index(heading) for heading in headings if heading in lower), -1)
+
+
+def _refuse_unfamiliar_flags(table: Table, skip: Collection[int]) -> None:
+    """An unfamiliar column of 0 and 1 may mark the links or mean something else."""
+    for column, heading in enumerate(table.header):
+        require(
+            column in skip or set(table.texts(column)) != {"0", "1"},
+            f"{table.path}: does the column {heading!r} say which pairs are links? If so, call it "
+            "'link'; if not, remove it.",
+        )
+
+
+def _flags(table: Table, column: int) -> np.ndarray:
+    texts = table.texts(column).str.lower().str.replace(",", ".")
+    values = np.asarray(
+        pd.to_numeric(texts.map(lambda t: _FLAGS.get(t, t)), errors="coerce"), float
+    )
+    table.refuse(np.isnan(values), column, "should be 0 or 1")
+    return values != 0

@@ -1,0 +1,185 @@
+"""Delimited text, as people and spreadsheets save it."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxnet.core.errors import InputError, require
+from jaxnet.io.files import PathLike, atomically
+
+MAX_BYTES = 2**30
+_SEPARATORS = "\t;,| "
+_HEADER_WITHIN = 200  # lines
+_MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "nd", "n.d.", "-", "?", "."]
+# A spreadsheet runs a cell that starts with = + - or @, unless an apostrophe comes first.
+_SPECIAL = re.compile(r"'*[=+\-@#\t\r]")
+_GROUPED = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+_DECIMAL_COMMA = rf"(?!{_GROUPED}\s*$)[+-]?\d*,\d+(?:[eE][+-]?\d+)?\s*"
+
+
+class Table(NamedTuple):
+    """The rows from the first recognised one on. Columns are numbered, and rows by file line."""
+
+    path: Path
+    header: list[str]
+    cells: pd.DataFrame
+    decimal_comma: bool
+
+    def texts(self, column: int) -> pd.Series:
+        cells = self.cells[column].fillna("").astype(str)
+        return cells.map({cell: _clean(cell) for cell in cells.unique()})
+
+    def numbers(self, column: int) -> np.ndarray:
+        """NaN where a cell is blank or marked as missing."""
+        cells = self.cells[column]
+        if self.decimal_comma:
+            points = self.texts(column).str.fullmatch(r"[+-]?\d*\.\d+") & (cells.dtype.kind == "O")
+            self.refuse(points, column, "has a point, where other numbers have a decimal comma")
+        if cells.dtype.kind in "iuf":
+            values = cells.to_numpy(float)
+        else:
+            texts = self.texts(column).str.replace("\N{MINUS SIGN}", "-")
+            texts = texts.mask(texts.str.lower().isin(_MISSING))
+            if not self.decimal_comma:
+                commas = texts.str.fullmatch(r"[+-]?[\d.]*,[\d.,]+", na=False)
+                self.refuse(commas, column, "has an ambiguous comma; save plain numbers")
+            values = np.asarray(pd.to_numeric(texts.str.replace(",", "."), errors="coerce"), float)
+            self.refuse(np.isnan(values) & texts.notna(), column, "is not a number")
+        self.refuse(np.isinf(values), column, "is infinite; leave it blank if it was not measured")
+        return values
+
+    def refuse(self, faulty: np.ndarray | pd.Series, column: int, complaint: str) -> None:
+        if np.any(faulty):
+            line = self.cells.index[np.argmax(faulty)]
+            name = self.header[column] if self.header else column + 1
+            cell = self.texts(column)[line]
+            raise InputError(f"{self.path}, line {line}, column {name}: {cell!r} {complaint}.")
+
+
+def read_table(
+    path: PathLike,
+    is_header: Callable[[list[str]], bool],
+    expected: str,
+    is_label: Callable[[str], bool] = lambda _: True,
+    is_first_row: Callable[[list[str]], bool] = lambda _: False,
+) -> Table:
+    """Skip titles and comments up to the header, which also tells the separator.
+
+    Args:
+        path: A UTF-8 file.
+        is_header: Recognises the header by its cells.
+        expected: What to call that header if it is absent.
+        is_label: Tells by its heading if a column stays text, so that 1.1 and 1.10 stay apart.
+        is_first_row: Recognises where the data starts in a file that has no header.
+    """
+    path = Path(path)
+    lines = _read_lines(path)
+    headers, first_rows = _find(lines, is_header), _find(lines, is_first_row)
+    require(headers or first_rows, f"{path} has no {expected}.")
+    # A line of notes can look like a header, but is not as wide as the real one.
+    start, separator, first = max(headers, key=lambda h: len(h[2])) if headers else first_rows[0]
+    header, width = (first if headers else []), len(first)
+
+    rows = {
+        number: line
+        for number, line in enumerate(lines[start:], start + 1)
+        if line.strip(_SEPARATORS + '"')
+        and not (line.startswith("#") or (header and line == lines[start]))
+    }
+    require(rows, f"{path} has no rows below its header.")
+    _require_width(path, rows, separator, width)
+    cells = pd.read_csv(
+        io.StringIO("\n".join(rows.values())),
+        sep=separator,
+        header=None,
+        usecols=range(width),
+        dtype={i: str for i in range(width) if not header or is_label(header[i])},
+        skipinitialspace=True,
+        keep_default_na=False,
+        na_values=[""],
+        low_memory=False,
+    )
+    return Table(path, header, cells.set_axis(list(rows)), _has_decimal_commas(cells))
+
+
+def write_table(path: PathLike, header: Sequence[str], columns: Sequence[np.ndarray]) -> None:
+    """Comma-separated, or tab-separated for a name that ends in .tsv."""
+    frame = pd.DataFrame(dict(enumerate(columns))).set_axis(as_text(header), axis="columns")
+    separator = "\t" if Path(path).suffix.lower() == ".tsv" else ","
+    with atomically(path) as draft:
+        frame.to_csv(draft, sep=separator, index=False, compression=None)
+
+
+def as_text(names: Sequence[str]) -> np.ndarray:
+    """Names that no spreadsheet runs, and no reader takes for comments. Reading undoes this."""
+    return np.array([f"'{name}" if _SPECIAL.match(name) else name for name in names], object)
+
+
+def _clean(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:] if cell.startswith("'") and _SPECIAL.match(cell) else cell
+
+
+def _read_lines(path: Path) -> list[str]:
+    try:
+        require(path.stat().st_size <= MAX_BYTES, f"{path} is over the limit of 1 GiB.")
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    require(text.strip(), f"{path} is empty.")
+    require("\0" not in text, f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.")
+    return [line.strip(" ") for line in text.split("\n")]
+
+
+def _find(
+    lines: list[str], wanted: Callable[[list[str]], bool]
+) -> list[tuple[int, str, list[str]]]:
+    """The early lines that split into wanted cells. Spaces separate only if nothing else does."""
+    for separators in (_SEPARATORS.strip(" "), " "):
+        found = []
+        for (place, line), separator in product(enumerate(lines[:_HEADER_WITHIN]), separators):
+            line = line.lstrip("# ").rstrip(separator + " ")
+            try:
+                cells = [_clean(cell) for cell in next(_split([line], separator))]
+            except csv.Error:
+                continue
+            if len(cells) > 1 and wanted(cells):
+                found.append((place, separator, cells))
+        if found:
+            return found
+    return []
+
+
+def _require_width(path: Path, rows: dict[int, str], separator: str, width: int) -> None:
+    """pandas pads a short row, which would put its values under the wrong headings."""
+    reader = _split(rows.values(), separator)
+    for count, number in enumerate(rows, 1):
+        try:
+            cells = next(reader)
+        except csv.Error as error:
+            raise InputError(f"{path}, line {number}: {error}.") from None
+        if reader.line_num != count or rows[number].count('"') % 2:
+            raise InputError(f"{path}, line {number}: a quotation mark is not closed.")
+        if len(cells) < width or any(cell.strip() for cell in cells[width:]):
+            raise InputError(f"{path}, line {number}: {len(cells)} cells, but {width} columns.")
+
+
+def _has_decimal_commas(cells: pd.DataFrame) -> bool:
+    """Whether some cell, unlike 1,234, can only be read with a decimal comma."""
+    texts = (
+        cells[column].dropna().astype(str) for column in cells if cells[column].dtype.kind == "O"
+    )
+    return any(text.str.fullmatch(_DECIMAL_COMMA).any() for text in texts)
+
+
+def _split(lines: Iterable[str], separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
