@@ -132,5 +132,5 @@ def _curve(scores: Array, true: Bool[Array, "pairs"], false: Bool[Array, "pairs"
     )
 
 
-def _show(value: Array) -> str:
+def _show(value: Any) -> str:
     return str(value) if is_traced(value) else np.array2string(np.asarray(value))

@@ -1,6 +1,7 @@
-"""Random networks of three kinds, on which defaults are judged beside EGFR."""
+"""The benchmark's data: EGFR, and random networks of three kinds."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
@@ -52,3 +53,9 @@ def experiment(
     model = kind(rng, size)
     clean = jn.simulate(model, rng.uniform(0, 2, (runs, len(model.species))), np.linspace(0, 3, 25))
     return model, jn.add_noise(clean, noise, key=jax.random.key(seed))
+
+
+def egfr_trial(seed: int, **settings: Any) -> tuple[jn.Trajectories, Any]:
+    """Data, and an independent key with which to reconstruct it."""
+    data_key, fit_key = jax.random.split(jax.random.key(seed))
+    return jn.egfr_data(key=data_key, **settings), fit_key

@@ -18,8 +18,8 @@ class Trajectories(eqx.Module):
 
     Attributes:
         times: (samples,) if all runs share them, else (runs, samples). They never fall within a
-            run. A run that is shorter than the others ends in NaN times. Times too large for float32
-            to resolve, such as seconds since 1970, are counted from each run's first.
+            run. A run that is shorter than the others ends in NaN times. Times too large for
+            float32 to resolve, such as seconds since 1970, are counted from each run's first.
         values: (runs, samples, species). A single run may be given as (samples, species).
         names: The species; `x1`, `x2`, ... if not given.
     """

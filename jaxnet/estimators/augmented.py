@@ -23,10 +23,12 @@ _RIDGE = 1e-5
 
 
 class AugmentedFit(Fit):
-    """Attributes:
-    k: Each target's threshold: `links` is `scores > k[:, None]`.
-    solution: Step C for changes scaled to norm 1, with its certificate. Its rows are the offset,
-        then the dictionary's terms, then the random ones.
+    """A fit by `AugmentedBP`.
+
+    Attributes:
+        k: Each target's threshold: `links` is `scores > k[:, None]`.
+        solution: Step C for changes scaled to norm 1, with its certificate. Its rows are the
+            offset, then the dictionary's terms, then the random ones.
     """
 
     k: Float[Array, "target"] = eqx.field(kw_only=True)
@@ -36,7 +38,7 @@ class AugmentedFit(Fit):
 class AugmentedBP(IntegralMethod):
     """Explain each species' changes by the least l1 norm of terms, with random ones for the noise.
 
-    It also takes `rows`, `spacing`, `blocks`, `quadrature` and `screen`: see `IntegralMethod`.
+    It also takes the settings of `IntegralMethod`.
 
     Attributes:
         random_terms: The paper's G; by default five per row.
@@ -80,10 +82,8 @@ class AugmentedBP(IntegralMethod):
         dtype = design.integrals.dtype
         # Drawn in float32, so that a key gives the same problem in either precision.
         random = jax.random.normal(key, (rows, count), jnp.float32).astype(dtype)
-        offset, random = (
-            divide(columns, norm(columns, axis=0)[None])
-            for columns in (design.live[:, None].astype(dtype), jnp.where(design.live[:, None], random, 0))
-        )  # fmt: skip
+        offset = design.live[:, None].astype(dtype)
+        offset, random = (divide(c, norm(c, axis=0)[None]) for c in (offset, offset * random))
         terms = design.integrals * self._attenuations(design)[None]
         random = random * jnp.asarray(self.random_attenuation, dtype)
         return jnp.concatenate([offset, terms, random], axis=1), design

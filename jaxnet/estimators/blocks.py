@@ -1,9 +1,10 @@
 """Blocks of candidate terms. Each has an attenuation: below 1, its terms are harder to choose."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations, combinations_with_replacement, product
 from math import comb, prod
+from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -13,6 +14,10 @@ from jaxnet.core.arrays import require_positive
 from jaxnet.core.dictionary import Dictionary
 from jaxnet.core.errors import require
 from jaxnet.core.terms import Term
+
+
+def frozen(items: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(items)
 
 
 class Block(eqx.Module):
@@ -66,7 +71,7 @@ class Hyperbolic(Block):
 class PowerLaws(Block):
     """Products of `order` different species, each raised to any of the `exponents`."""
 
-    exponents: Sequence[float] = eqx.field(static=True, converter=tuple)
+    exponents: Sequence[float] = eqx.field(static=True, converter=frozen)
     order: int = eqx.field(default=1, static=True)
 
     def __check_init__(self) -> None:
@@ -88,7 +93,7 @@ class PowerLaws(Block):
 class OwnTerms(Block):
     """The given terms, with constants in the data's units."""
 
-    terms: Sequence[Term] = eqx.field(static=True, converter=tuple)
+    terms: Sequence[Term] = eqx.field(static=True, converter=frozen)
 
     def __check_init__(self) -> None:
         valid = self.terms and all(isinstance(term, Term) for term in self.terms)

@@ -13,15 +13,15 @@ from jaxnet.core.arrays import as_floats, divide, norm, require_positive
 from jaxnet.core.dictionary import Dictionary
 from jaxnet.core.errors import require
 from jaxnet.core.trajectories import Trajectories
-from jaxnet.estimators.blocks import DEFAULT_BLOCKS, Block
+from jaxnet.estimators.blocks import DEFAULT_BLOCKS, Block, frozen
 from jaxnet.estimators.fit import Fit
 from jaxnet.estimators.integral_form import Quadrature, integral_form
 from jaxnet.estimators.preparation import Findings, prepare
 
 _DEFAULT_ROWS = 500
 _DEFAULT_SPACING = 0.25  # of a species' mean magnitude
-MAX_TERMS = 200_000
-MAX_ENTRIES = 100_000_000
+_MAX_TERMS = 200_000
+_MAX_ENTRIES = 100_000_000
 
 
 class Method(eqx.Module):
@@ -42,20 +42,22 @@ class Design(NamedTuple):
 
 
 class IntegralMethod(Method):
-    """Attributes:
-    rows: How many samples become equations, chosen evenly. By default all, up to 500.
-    spacing: Between the constants of `Hyperbolic`: one number, or one per species. By default
-        a quarter of each species' mean magnitude.
-    blocks: The candidate terms: linear, quadratic and hyperbolic by default.
-    quadrature: "trapezoid", or the paper's "sum" of samples.
-    span: How many rows back each integral reaches. By default it reaches the start of its run, as
-        in the paper; on long runs, such integrals all come to look alike.
-    screen: Whether to leave unexplained a species that shows no trend above its noise.
+    """A method that relates each species' changes to the integrals of candidate terms.
+
+    Attributes:
+        rows: How many samples become equations, chosen evenly. By default all, up to 500.
+        spacing: Between the constants of `Hyperbolic`: one number, or one per species. By
+            default a quarter of each species' mean magnitude.
+        blocks: The candidate terms: linear, quadratic and hyperbolic by default.
+        quadrature: "trapezoid", or the paper's "sum" of samples.
+        span: How many rows back each integral reaches. By default it reaches the start of its
+            run, as in the paper; on long runs, such integrals all come to look alike.
+        screen: Whether to leave unexplained a species that shows no trend above its noise.
     """
 
     rows: int | None = eqx.field(default=None, static=True, kw_only=True)
     spacing: Any = eqx.field(default=None, kw_only=True)
-    blocks: Sequence[Block] = eqx.field(default=DEFAULT_BLOCKS, converter=tuple, kw_only=True)
+    blocks: Sequence[Block] = eqx.field(default=DEFAULT_BLOCKS, converter=frozen, kw_only=True)
     quadrature: Quadrature = eqx.field(default="trapezoid", static=True, kw_only=True)
     span: int | None = eqx.field(default=None, static=True, kw_only=True)
     screen: bool = eqx.field(default=True, static=True, kw_only=True)
@@ -99,6 +101,9 @@ class IntegralMethod(Method):
         unfit |= _any_of(dictionary.needs_concentrations, findings.signed)
         integrals = jnp.where(unfit[None], 0, integrals)
         changes = jnp.where(findings.trendless[None], 0, changes)
+        # Traced data has not been checked, and NaN carries its faults through to the status.
+        faulty = jnp.isinf(data.values).any() | (prepared.steps < 0).any()
+        changes = jnp.where(faulty, jnp.nan, changes)
         term_norms, change_norms = norm(integrals, axis=0)[None], norm(changes, axis=0)[None]
         return Design(
             dictionary=dictionary,
@@ -133,8 +138,8 @@ def _any_of(reads: Bool[np.ndarray, "terms species"], flags: Bool[Array, "specie
 def _check_size(rows: int, species: int, terms: int, extra_columns: int) -> None:
     entries = max(rows, species) * (terms + extra_columns)
     require(
-        terms <= MAX_TERMS and entries <= MAX_ENTRIES,
+        terms <= _MAX_TERMS and entries <= _MAX_ENTRIES,
         f"The dictionary is too large for memory: {species} species give {terms:,} terms, and "
-        f"with {rows} rows a matrix of {entries:,} entries. The limits are {MAX_TERMS:,} and "
-        f"{MAX_ENTRIES:,}. Use fewer species, rows or blocks (linear terms alone, say).",
+        f"with {rows} rows a matrix of {entries:,} entries. The limits are {_MAX_TERMS:,} and "
+        f"{_MAX_ENTRIES:,}. Use fewer species, rows or blocks (linear terms alone, say).",
     )

@@ -1,11 +1,11 @@
 """Make measurements fit to integrate, and find the species that carry no usable signal."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnet.core.arrays import divide
@@ -34,7 +34,7 @@ class Findings(NamedTuple):
             "Not concentrations, so given no saturating or fractional terms": self.signed,
         }
         notes = [
-            f"{remark}: {shortlist([species[i] for i in np.flatnonzero(flags)])}."
+            f"{remark}: {shortlist(list(compress(species, flags.tolist())))}."
             for remark, flags in remarks.items()
             if flags.any()
         ]

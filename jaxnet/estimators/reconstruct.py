@@ -33,7 +33,9 @@ def reconstruct(
     require_key(key)
     runs, samples, _ = data.values.shape
     _require_steps(runs * (samples - 1), f"{runs} runs of {samples} samples")
-    method, name = _choose(data) if method is None else (method, type(method).__name__)
+    name = type(method).__name__
+    if method is None:
+        method, name = _choose(data)
     require(isinstance(method, Method), f"method must be an object like AugmentedBP(): {method!r}.")
 
     # As arrays, settings such as an attenuation can change without compiling again.

@@ -54,7 +54,7 @@ def read_links(path: PathLike) -> Ranking:
     require(len(species) <= MAX_SPECIES, f"{path} names more than {MAX_SPECIES:,} species.")
     repeated = pd.MultiIndex.from_arrays([sources, targets]).duplicated()
     table.refuse(repeated, target, "is listed twice with this source")
-    pairs = species.get_indexer(targets), species.get_indexer(sources)
+    pairs = species.get_indexer(pd.Index(targets)), species.get_indexer(pd.Index(sources))
 
     values = table.numbers(score)
     table.refuse(np.isnan(values), score, "is no score")
@@ -121,7 +121,7 @@ def _refuse_unfamiliar_flags(table: Table, skip: Collection[int]) -> None:
 def _flags(table: Table, column: int) -> np.ndarray:
     texts = table.texts(column).str.lower().str.replace(",", ".")
     values = np.asarray(
-        pd.to_numeric(texts.map(lambda t: _FLAGS.get(t, t)), errors="coerce"), float
+        pd.to_numeric(texts.map(lambda t: _FLAGS.get(str(t), t)), errors="coerce"), float
     )
     table.refuse(np.isnan(values), column, "should be 0 or 1")
     return values != 0

@@ -39,15 +39,17 @@ class Table(NamedTuple):
     def numbers(self, column: int) -> np.ndarray:
         """NaN where a cell is blank or marked as missing."""
         cells = self.cells[column]
-        if self.decimal_comma:
-            points = self.texts(column).str.fullmatch(r"[+-]?\d*\.\d+") & (cells.dtype.kind == "O")
-            self.refuse(points, column, "has a point, where other numbers have a decimal comma")
         if cells.dtype.kind in "iuf":
             values = cells.to_numpy(float)
         else:
             texts = self.texts(column).str.replace("\N{MINUS SIGN}", "-")
             texts = texts.mask(texts.str.lower().isin(_MISSING))
-            if not self.decimal_comma:
+            if self.decimal_comma:
+                points = texts.str.fullmatch(_GROUPED, na=False) & texts.str.contains(
+                    r"\.", na=False
+                )
+                self.refuse(points, column, "has a point, where other numbers have a decimal comma")
+            else:
                 commas = texts.str.fullmatch(r"[+-]?[\d.]*,[\d.,]+", na=False)
                 self.refuse(commas, column, "has an ambiguous comma; save plain numbers")
             values = np.asarray(pd.to_numeric(texts.str.replace(",", "."), errors="coerce"), float)
@@ -57,7 +59,7 @@ class Table(NamedTuple):
 
     def refuse(self, faulty: np.ndarray | pd.Series, column: int, complaint: str) -> None:
         if np.any(faulty):
-            line = self.cells.index[np.argmax(faulty)]
+            line = self.cells.index[int(np.argmax(faulty))]
             name = self.header[column] if self.header else column + 1
             cell = self.texts(column)[line]
             raise InputError(f"{self.path}, line {line}, column {name}: {cell!r} {complaint}.")
@@ -95,18 +97,24 @@ def read_table(
     }
     require(rows, f"{path} has no rows below its header.")
     _require_width(path, rows, separator, width)
-    cells = pd.read_csv(
-        io.StringIO("\n".join(rows.values())),
-        sep=separator,
-        header=None,
-        usecols=range(width),
-        dtype={i: str for i in range(width) if not header or is_label(header[i])},
-        skipinitialspace=True,
-        keep_default_na=False,
-        na_values=[""],
-        low_memory=False,
-    )
-    return Table(path, header, cells.set_axis(list(rows)), _has_decimal_commas(cells))
+
+    def parse(dtype: Any) -> pd.DataFrame:
+        return pd.read_csv(
+            io.StringIO("\n".join(rows.values())),
+            sep=separator,
+            header=None,
+            usecols=range(width),
+            dtype=dtype,
+            skipinitialspace=True,
+            keep_default_na=False,
+            na_values=[""],
+            low_memory=False,
+        ).set_axis(list(rows))
+
+    cells = parse({i: str for i in range(width) if not header or is_label(header[i])})
+    # Beside decimal commas, 1.200 may mean 1200, so no cell can be taken as pandas read it.
+    decimal_comma = _has_decimal_commas(cells)
+    return Table(path, header, parse(str) if decimal_comma else cells, decimal_comma)
 
 
 def write_table(path: PathLike, header: Sequence[str], columns: Sequence[np.ndarray]) -> None:

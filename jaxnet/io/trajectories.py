@@ -38,7 +38,7 @@ def read_trajectories(path: PathLike, *more_paths: PathLike) -> Trajectories:
         names, more = _read_runs(other)
         differ = sorted(set(names) ^ set(species))
         require(not differ, f"{path} and {other} differ in their species: {shortlist(differ)}.")
-        order = pd.Index(names).get_indexer(species)
+        order = pd.Index(names).get_indexer(pd.Index(species))
         runs += [(times, values[:, order]) for times, values in more]
 
     shape = len(runs), max(len(times) for times, _ in runs), len(species)
@@ -122,7 +122,7 @@ def _unlabelled_runs(table: Table, times: np.ndarray) -> np.ndarray:
         return run
     if len(np.unique(times)) == len(times) and np.bincount(run).min() < 3:
         return np.zeros_like(run)
-    line = table.cells.index[np.argmax(falls & (times != times[0]))]
+    line = table.cells.index[int(np.argmax(falls & (times != times[0])))]
     raise InputError(
         f"{table.path}, line {line}: time falls, but not back to its start. That may be a new run "
         "or a row out of order; add a run column."

@@ -109,7 +109,7 @@ class ReactionNetwork(eqx.Module):
 
 def _sum(terms: Sequence[Term], coefficients: np.ndarray, digits: int) -> str:
     collected: dict[Term, float] = defaultdict(float)
-    for place in np.flatnonzero(coefficients):
+    for place in np.flatnonzero(coefficients).tolist():
         collected[terms[place]] += coefficients[place]
     text = " ".join(
         f"{'-' if value < 0 else '+'} {abs(value):.{digits}g}"

@@ -168,8 +168,9 @@ def _rescaled(
 
     path = method(field, x0 / scale, fractions, solver.accuracy(x0.dtype))
     values = path.values * scale.T[..., None, :]
-    valid = (fractions <= path.reached[..., None]) & ~jnp.isnan(times)
-    values = jnp.where(valid[..., None] & jnp.isfinite(values), values, jnp.nan)
+    due = jnp.broadcast_to(jnp.where(jnp.isnan(times), jnp.inf, fractions), values.shape[:-1])
+    solved = (due <= path.reached[..., None])[..., None] & jnp.isfinite(values)
+    values = jnp.where(solved, values, jnp.nan)
     return Path(values, path.status, start + span * path.reached.astype(times.dtype))
 
 

@@ -21,7 +21,7 @@ class Whitened(NamedTuple):
 def whiten(z: Float[Array, "rows columns"], y: Float[Array, "rows k"]) -> Whitened:
     # Equilibrate first, so that the rank is not judged by the units of a row or a column.
     column_norms = _one_where_zero(norm(z, axis=0))
-    z = z / column_norms
+    z = z / column_norms[None]
     row_norms = norm(z, axis=1)
     empty = row_norms == 0
     row_norms = _one_where_zero(row_norms)
@@ -37,7 +37,7 @@ def whiten(z: Float[Array, "rows columns"], y: Float[Array, "rows k"]) -> Whiten
         transform, outside = fall_back(~accurate, lambda: _by_svd(z, y), by_cholesky)
     return Whitened(
         columns=matmul(z.T, transform.T),
-        transform=transform / row_norms,
+        transform=transform / row_norms[None],
         column_norms=column_norms,
         unreachable=divide(norm(outside, axis=0), norm(y, axis=0)),
     )
@@ -53,8 +53,8 @@ def _by_svd(z: Array, y: Array) -> tuple[Array, Array]:
     compact = jnp.linalg.qr(z.T, mode="r").T if z.shape[0] < z.shape[1] else z
     left, singular, _ = jnp.linalg.svd(compact, full_matrices=False)
     live = singular > 8 * jnp.finfo(z.dtype).eps * singular[0]
-    left = jnp.where(live, left, 0)
-    return divide(left, singular).T, y - matmul(left, matmul(left.T, y))
+    left = jnp.where(live[None], left, 0)
+    return divide(left, singular[None]).T, y - matmul(left, matmul(left.T, y))
 
 
 def _one_where_zero(scale: Array) -> Array:

@@ -1,0 +1,48 @@
+"""Time and score jaxnet beside its peers, in one run. See docs/benchmarks.md."""
+
+import argparse
+import importlib
+import multiprocessing
+import os
+import sys
+
+# Name: the module and function that print it.
+SECTIONS = {
+    "solver": "speed",
+    "simulation": "speed",
+    "interfaces": "speed",
+    "paper": "accuracy",
+    "defaults": "accuracy",
+    "public": "accuracy",
+}
+
+
+def run(section: str, seeds: int) -> None:
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    print(f"\n## {section} ({jax.devices()[0].device_kind}, JAX {jax.__version__})", flush=True)
+    # Defaults were chosen on seeds below 100.
+    getattr(importlib.import_module(SECTIONS[section]), section)(range(1000, 1000 + seeds))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--all-cores", action="store_true", help="the default is one, on Linux")
+    options = parser.parse_args()
+    if not options.all_cores and hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    for section in options.only:
+        # A process each, so that first calls and peak memory are a section's own.
+        context = multiprocessing.get_context("spawn")
+        process = context.Process(target=run, args=(section, options.seeds))
+        process.start()
+        process.join()
+        if process.exitcode:
+            sys.exit(f"The {section} section failed.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import settings
+
+jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_numpy_rank_promotion", "raise")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def key():
+    return jax.random.key(7)
+
+
+@pytest.fixture
+def float32():
+    """JAX as users get it by default."""
+    with jax.enable_x64(False):
+        yield
+
+
+@pytest.fixture
+def public_data():
+    if not os.environ.get("JAXNET_DATA"):
+        pytest.skip("JAXNET_DATA is not set: see docs/data.md")
+    return Path(os.environ["JAXNET_DATA"])
+
+
+@pytest.fixture(autouse=True, scope="module")
+def release_compiled_programs():
+    # Each takes hundreds of memory maps, and Linux allows a process 65,530.
+    yield
+    jax.clear_caches()

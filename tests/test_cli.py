@@ -1,0 +1,87 @@
+import os
+import re
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+
+@pytest.fixture
+def run(tmp_path, tmp_path_factory):
+    cache = tmp_path_factory.getbasetemp() / "compiled"
+
+    def run(line, *paths, before=""):
+        return subprocess.run(
+            [
+                sys.executable,
+                "-c",
+                f"{before}\nfrom jaxnet.cli import main\nmain()",
+                *line.split(),
+                *paths,
+            ],
+            cwd=tmp_path,
+            env=os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)},
+            capture_output=True,
+            text=True,
+        )
+
+    return run
+
+
+def figure(label, output):
+    return float(re.search(rf"{label}\s+([\d.]+)", output)[1])
+
+
+def test_demo(run, tmp_path):
+    result = run("demo")
+    assert result.returncode == 0, result.stderr
+    assert figure("AUPR", result.stdout) > 0.65
+    assert "true   dRa/dt = 0.003*R*EGF" in result.stdout
+    assert (tmp_path / "jaxnet-demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_simulate_reconstruct_score(run, tmp_path):
+    run("simulate --noise 0.05 --out data.csv --truth truth.csv").check_returncode()
+    run("reconstruct data.csv --out links.csv").check_returncode()
+    assert pd.read_csv(tmp_path / "data.csv").shape == (2500, 25)
+    links = pd.read_csv(tmp_path / "links.csv")
+    assert (list(links), len(links)) == (["source", "target", "score", "called"], 23**2)
+    assert figure("AUPR", run("score links.csv truth.csv --skip-target RP").stdout) > 0.78
+
+
+def test_two_public_files_as_one_experiment(run, public_data):
+    result = run("reconstruct --out links.csv", *public_data.glob("irma/switch_*.csv"))
+    assert "Fewer runs (2) than species (5)" in result.stderr
+    assert figure("chance", run("score links.csv", public_data / "irma/network.tsv").stdout) == 0.4
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("reconstruct absent.csv --out links.csv", "Cannot read absent.csv"),
+        ("reconstruct short.csv --out links.csv", "Too few samples"),
+        ("reconstruct short.csv --out short.csv", "would be overwritten"),
+        ("reconstruct short.csv --out nowhere/links.csv", "there is no folder nowhere"),
+        ("score short.csv short.csv", "no header with the columns source"),
+        ("simulate --window 0 --out data.csv", "window must be above 0"),
+        ("simulate --runs 99999999 --out data.csv", "limited to"),
+    ],
+)
+def test_errors_name_the_cause_and_leave_no_file(line, message, run, tmp_path):
+    (tmp_path / "short.csv").write_text("time,A\n0,1\n1,2\n")
+    result = run(line)
+    assert result.returncode == 1
+    assert message in result.stderr
+    assert "Traceback" not in result.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["short.csv"]
+
+
+def test_a_missing_extra_gives_a_hint_with_a_path(run):
+    result = run("demo", before="import sys; sys.modules['matplotlib'] = None")
+    assert "pip install '.[plot]'" in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_help_needs_no_jax(run):
+    assert "reconstruct" in run("--help", before="import sys; sys.modules['jax'] = None").stdout

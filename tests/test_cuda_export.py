@@ -1,0 +1,25 @@
+"""Without a GPU, the most that can be checked is that the GPU's code path lowers for one."""
+
+import subprocess
+import sys
+
+PROGRAM = """
+import os
+os.environ["EQX_ON_ERROR"] = "nan"
+import jax
+jax.default_backend = lambda: "gpu"
+import jaxnet as jn
+
+def trial(key):
+    fit = jn.reconstruct(jn.egfr_data(key=key, runs=4, samples=6), key=key)
+    return jn.score(fit, jn.egfr().links).aupr
+
+keys = jax.random.split(jax.random.key(0), 2)
+module = jax.export.export(jax.jit(jax.vmap(trial)), platforms=["cuda"])(keys).mlir_module()
+print("cusolver" in module or "cu_" in module, "callback" in module)
+"""
+
+
+def test_a_batch_of_trials_lowers_for_cuda_without_host_callbacks():
+    result = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True)
+    assert result.stdout.split() == ["True", "False"], result.stderr

@@ -1,0 +1,131 @@
+import diffrax
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.integrate import solve_ivp
+
+import jaxnet as jn
+import jaxnet.kinetics.simulation
+from jaxnet.kinetics.rodas import Rodas
+
+DECAY = jn.ReactionNetwork([jn.mass_action("A -> B", 0.5)])
+
+
+def reference(field, start, times):
+    return solve_ivp(
+        lambda _, y: field(y), times[[0, -1]], start, "LSODA", times, rtol=1e-11, atol=1e-15
+    ).y.T
+
+
+@pytest.mark.parametrize("stiff", [False, True])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-4), (np.float64, 2e-6)])
+def test_egfr_agrees_with_scipy(dtype, tolerance, stiff):
+    model, times = jn.egfr(), np.linspace(0, 27, 25)
+    starts = np.random.default_rng(0).uniform(0, 40, (300, 23))
+    result = jn.simulate(model, starts.astype(dtype), times, jn.Integrator(stiff=stiff))
+    assert result.values.dtype == dtype
+    field = jax.jit(model.__call__)
+    for run in (0, 299):
+        expected = reference(field, starts[run], times)
+        assert (np.abs(result.values[run] - expected) / expected.max(0)).max() < tolerance
+
+
+def test_egfr_agrees_with_the_curated_sbml_model(public_data):
+    pytest.importorskip("roadrunner")
+    from peers import load_egfr, simulate_with_roadrunner
+
+    starts, times = np.random.default_rng(1).uniform(0, 40, (3, 23)), np.linspace(0, 27, 25)
+    expected = simulate_with_roadrunner(load_egfr(public_data), starts, times, 1e-10)
+    np.testing.assert_allclose(jn.simulate(jn.egfr(), starts, times).values, expected, atol=1e-4)
+
+
+@pytest.mark.usefixtures("float32")
+@pytest.mark.parametrize("end", [40, 1e9])
+def test_robertson_in_default_precision(end):
+    steps = [("A -> B", 0.04), ("2 B -> B + C", 3e7), ("B + C -> A + C", 1e4)]
+    model = jn.ReactionNetwork([jn.mass_action(*step) for step in steps])
+
+    def field(y):
+        first, second = 0.04 * y[0] - 1e4 * y[1] * y[2], 3e7 * y[1] ** 2
+        return [-first, first - second, second]
+
+    times = np.r_[0, np.geomspace(1e-3, end, 12)]
+    values, expected = (
+        jn.simulate(model, [1, 0, 0], times).values[0],
+        reference(field, [1, 0, 0], times),
+    )
+    assert (np.abs(values - expected) / expected.max(0)).max() < 1e-4
+    np.testing.assert_allclose(values.sum(1), 1, atol=3e-5)
+
+
+@pytest.mark.parametrize("cpu_path", [True, False])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_diverging_run_harms_no_other(dtype, cpu_path, monkeypatch):
+    monkeypatch.setattr(jaxnet.kinetics.simulation, "on_cpu", lambda: cpu_path)
+    jax.clear_caches()
+    model = jn.ReactionNetwork([jn.mass_action("2 x -> 3 x", 1)])
+    starts, times = np.array([[0.3], [1], [np.nan], [0]], dtype), np.linspace(0, 2, 8)
+    result = jax.jit(lambda x0: jn.simulate(model, x0, times))(starts)
+    assert result.status.tolist() == [0, jn.Status.DIVERGED, jn.Status.NOT_FINITE, 0]
+    assert result.reached[1] == pytest.approx(1, abs=1e-3)
+    exact = np.where(starts * times < 1, starts / (1 - starts * times), np.nan)
+    np.testing.assert_allclose(result.values[..., 0], exact, rtol=1e-3)
+    with pytest.raises(jn.SolveError, match="At t = 1, run 1 diverged"):
+        jn.simulate(model, starts[:2], times)
+
+
+def test_tolerance_holds_for_the_one_fast_run_among_many_slow():
+    rates, times = np.r_[np.full(199, 1e-3), 30.0][:, None], np.linspace(0, 0.2, 5)
+    result = jn.simulate(DECAY, [1.0, 0], times, jn.Integrator(rtol=1e-5), rates=rates)
+    np.testing.assert_allclose(result.values[..., 0], np.exp(-rates * times), atol=1e-5)
+
+
+def test_runs_with_times_of_their_own():
+    times = np.array([[1, 1, 2.5, 4], [0, 3, np.nan, np.nan]])
+    result = jn.simulate(DECAY, [2.0, 0], times)
+    np.testing.assert_allclose(result.values[..., 0], 2 * np.exp((times[:, :1] - times) / 2), 1e-6)
+
+
+@pytest.mark.usefixtures("float32")
+def test_units_do_not_matter():
+    slow = DECAY.with_rates([0.5 / 60])
+    result = jn.simulate(slow, [1e-12, 0], 1.7e9 + 60 * np.arange(5))
+    np.testing.assert_allclose(result.values[0, :, 0], 1e-12 * np.exp(-np.arange(5) / 2), 1e-4)
+
+
+def test_vmap_and_grad_over_constants():
+    def final(km):
+        model = jn.ReactionNetwork([jn.michaelis_menten("S -> P", 1.0, km)])
+        return jn.simulate(model, [2.0, 0], [0, 1.0]).values[0, -1, 0]
+
+    km = jnp.array([0.5, 3.0])
+    value, slope = jax.vmap(jax.value_and_grad(final))(km)
+    np.testing.assert_allclose(km * np.log(2 / value) + 2 - value, 1, rtol=1e-6)
+    np.testing.assert_allclose(slope, np.log(2 / value) / (km / value + 1), rtol=1e-5)
+
+
+def test_rodas_has_order_four_and_interpolates_to_match():
+    times = jnp.linspace(0, 1, 200)
+
+    def error(step):
+        term, saveat = diffrax.ODETerm(lambda t, y, _: -(y**3)), diffrax.SaveAt(ts=times)
+        solution = diffrax.diffeqsolve(term, Rodas(), 0, 1, step, jnp.ones(1), saveat=saveat)
+        return np.abs(solution.ys[:, 0] - (1 + 2 * times) ** -0.5).max()
+
+    coarse, fine = error(1 / 16), error(1 / 64)
+    assert coarse / fine > 4**3.5
+
+
+@pytest.mark.parametrize(
+    ("x0", "times", "rates", "message"),
+    [
+        ([1.0], [0, 1], None, r"x0 must have shape \(2,\)"),
+        ([1, np.inf], [0, 1], None, "x0 must be finite"),
+        ([1, 0], [0, 2, 1], None, "times fall from 2 to 1"),
+        (np.ones((3, 2)), [0, 1], np.ones((4, 1)), "number of runs"),
+    ],
+)
+def test_bad_input(x0, times, rates, message):
+    with pytest.raises(jn.InputError, match=message):
+        jn.simulate(DECAY, x0, times, rates=rates)
