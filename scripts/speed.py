@@ -16,8 +16,8 @@ import jax.numpy as jnp
 import numpy as np
 import peers
 import systems
-from systems import egfr_trial
 from reporting import header, public_data, row, timed
+from systems import egfr_trial
 
 import jaxnet as jn
 

@@ -83,6 +83,14 @@ def test_mixing_the_rows_leaves_the_solution(condition):
     np.testing.assert_allclose(jn.basis_pursuit(mix @ z, mix @ y).value, highs(z, y), atol=1e-5)
 
 
+def test_ill_conditioned_with_a_right_hand_side_in_the_weak_directions():
+    rng = np.random.default_rng(1)
+    left = np.linalg.qr(rng.normal(size=(ROWS, ROWS)))[0]
+    z, y = left * np.geomspace(1, 5e-11, ROWS) @ gaussian(rng), rng.normal(size=(ROWS, 8))
+    solution = jn.basis_pursuit(z, y)
+    assert max(solution.gap.max(), solution.residual.max()) < 5e-5
+
+
 @pytest.mark.parametrize(
     ("dtype", "scale"), [(np.float64, 1e-170), (np.float32, 1e-22), (np.float32, 1e22)]
 )

@@ -33,7 +33,7 @@ class Table(NamedTuple):
     decimal_comma: bool
 
     def texts(self, column: int) -> pd.Series:
-        cells = self.cells[column].fillna("").astype(str)
+        cells = self.cells[column].astype("string").fillna("").astype(str)
         return cells.map({cell: _clean(cell) for cell in cells.unique()})
 
     def numbers(self, column: int) -> np.ndarray:

@@ -63,4 +63,5 @@ def _seek_feasible(columns: Array, bounds: Array, dual: Array, free_directions: 
 
 
 def _noise(values: Array) -> float:
+    """The residual that counts as zero, for a target of norm 1."""
     return max(1e-11, 32 * float(jnp.finfo(values.dtype).eps))

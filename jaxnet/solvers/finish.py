@@ -83,6 +83,10 @@ def _round(problem: Problem, target: Array, vertex: Vertex, first: Array) -> Ver
     def fits(values: Array, indices: Array) -> Array:
         return jnp.linalg.norm(matmul(values, columns[indices]) - target) <= 4 * tolerance
 
+    def meets(values: Array, indices: Array, dual: Array) -> Array:
+        cost = matmul(jnp.abs(values), costs[indices])
+        return jnp.abs(cost - matmul(dual, target)) <= 16 * tolerance * cost
+
     def savings(dual: Array) -> Array:
         return jnp.abs(matmul(columns, dual)) / costs - 1
 
@@ -92,7 +96,7 @@ def _round(problem: Problem, target: Array, vertex: Vertex, first: Array) -> Ver
     # differently and so pose a new problem, hence the last round's values stay while they fit.
     jitter = np.random.default_rng(0).normal(size=rank) * 4 * eps / rank**0.5
     values = vertex.jittered[basis.indices]
-    stale = ~fits(values, basis.indices)
+    stale = ~fits(values, basis.indices) | jnp.any(values == 0)
     values = jnp.where(stale, basis.express(target + jnp.asarray(jitter, target.dtype)), values)
 
     idle = basis.singular | (first & (negligible(values).mean() > 0.1))
@@ -106,13 +110,15 @@ def _round(problem: Problem, target: Array, vertex: Vertex, first: Array) -> Ver
     saving = savings(dual)
 
     # Pivots let the tableau drift. If the answer shows it, the next round factors afresh.
-    exact = (saving.max() <= 4 * tolerance) & fits(values, basic)
+    exact = (saving.max() <= 4 * tolerance) & fits(values, basic) & meets(values, basic, dual)
     stuck = ~idle & (tableau.pivots == 0) & (saving.at[working].set(0).max() <= tolerance)
 
     def sparse_answer() -> tuple[Array, Array, Array]:
         refitted, sparse_dual = sparsify(columns, costs, target, basic, values)
         proven = savings(sparse_dual).max() <= 4 * tolerance
-        return refitted, jnp.where(proven, sparse_dual, dual), proven | exact
+        # Among nearly equal columns a refit can move far, and the dual then no longer vouches.
+        value = jnp.where(proven | meets(refitted, basic, dual), refitted, values)
+        return value, jnp.where(proven, sparse_dual, dual), proven | exact
 
     degenerate = negligible(values).any() & ~basis.singular
     value, dual, exact = fall_back(degenerate, sparse_answer, (values, dual, exact))
