@@ -16,13 +16,15 @@ from jaxnet.core.terms import Term
 from jaxnet.core.trajectories import as_names
 from jaxnet.kinetics.reactions import Reaction
 
+_Change = tuple[tuple[int, float], ...]  # (species, amount)
+
 
 class ReactionNetwork(eqx.Module):
     """dx/dt = stoichiometry @ (rates * dictionary(x)), with one term per one-way reaction."""
 
     dictionary: Dictionary
     rates: Float[Array, "reactions"]
-    _changes: tuple[tuple[tuple[int, float], ...], ...] = eqx.field(static=True, repr=False)
+    _changes: tuple[_Change, ...] = eqx.field(static=True, repr=False)
 
     def __init__(
         self,
@@ -94,8 +96,13 @@ class ReactionNetwork(eqx.Module):
             f"The state must have its {len(self.species)} species first, but has shape {x.shape}.",
         )
         rates = (self.rates if rates is None else rates).astype(x.dtype)
-        fluxes = jnp.expand_dims(rates, range(rates.ndim, x.ndim)) * self.dictionary(x)
-        return matmul(self.stoichiometry.astype(x.dtype), fluxes)
+        rates, terms = jnp.expand_dims(rates, range(rates.ndim, x.ndim)), self.dictionary(x)
+        # Netting each reaction against its reverse halves the product, which is the main cost.
+        forward, reverse = _pair_reverses(self._changes)
+        paired = np.expand_dims(forward != reverse, tuple(range(1, x.ndim)))
+        back = jnp.where(paired, rates[reverse], 0) * terms[reverse]
+        matrix = self.stoichiometry[:, forward].astype(x.dtype)
+        return matmul(matrix, rates[forward] * terms[forward] - back)
 
     def equations(self, species: Sequence[str] | None = None, digits: int = 6) -> str:
         """One line per species, or per species asked for."""
@@ -105,6 +112,19 @@ class ReactionNetwork(eqx.Module):
         terms, matrix = self.dictionary.terms, self.stoichiometry * np.asarray(self.rates)
         rows = dict(zip(self.species, matrix, strict=True))
         return "\n".join(f"d{name}/dt = {_sum(terms, rows[name], digits)}" for name in species)
+
+
+def _pair_reverses(changes: Sequence[_Change]) -> np.ndarray:
+    """Two rows of indices: a reaction, and the one that undoes it or else itself again."""
+    pairs: list[list[int]] = []
+    awaited: dict[frozenset[tuple[int, float]], list[int]] = {}
+    for reaction, change in enumerate(changes):
+        if pair := awaited.pop(frozenset(change), None):
+            pair[1] = reaction
+        else:
+            pairs.append([reaction, reaction])
+            awaited[frozenset((species, -amount) for species, amount in change)] = pairs[-1]
+    return np.array(pairs, int).reshape(-1, 2).T
 
 
 def _sum(terms: Sequence[Term], coefficients: np.ndarray, digits: int) -> str:

@@ -40,10 +40,6 @@ class Integrator(eqx.Module):
         require(self.rtol is None or 0 < self.rtol < 1, "rtol must lie between 0 and 1.")
         require(self.floor > 0 and self.max_steps > 0, "floor and max_steps must be positive.")
 
-    def accuracy(self, dtype: Any) -> Accuracy:
-        rtol = self.rtol or (1e-7 if dtype == jnp.float64 else 1e-5)
-        return Accuracy(rtol, rtol * self.floor, self.max_steps)
-
 
 class Simulation(Trajectories):
     """Trajectories with the outcome of each run.
@@ -108,8 +104,8 @@ def _attempt(
     model: ReactionNetwork, x0: Array, times: Array, rates: Array, solver: Integrator, runs: int
 ) -> tuple[Path, Array]:
     """The explicit method's result, and whether it left any run at the step limit."""
-    x0, rates = _per_run(x0, runs), _per_run(rates, runs)
-    finite = jnp.isfinite(x0).all(axis=1) & jnp.isfinite(rates).all(axis=1)
+    x0 = _per_run(x0, runs)
+    finite = jnp.isfinite(x0).all(axis=1) & jnp.isfinite(rates).all(axis=-1)
 
     def solve(x0: Array, rates: Array, times: Array) -> Path:
         return _rescaled(explicit, model, x0.T, rates.T, times, solver)
@@ -132,7 +128,8 @@ def _in_batches(
     count = -(-runs // size)
     size = -(-runs // count)
     members = np.minimum(np.arange(count * size), runs - 1).reshape(count, size)
-    path = _map(solve, x0[members], rates[members], _per_run(times, count))
+    rates = rates[members] if rates.ndim == 2 else _per_run(rates, count)
+    path = _map(solve, x0[members], rates, _per_run(times, count))
     return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:runs], path)
 
 
@@ -157,17 +154,16 @@ def _rescaled(
     times: Float[Array, "samples"],
     solver: Integrator,
 ) -> Path:
-    """Solve without units, so that no tolerance depends on them."""
+    """Solve on a time axis from 0 to 1, with tolerances that follow each species' scale."""
     start, span = times[0], jnp.nanmax(times) - times[0]
     fractions = jnp.nan_to_num(divide(times - start, span), nan=1).clip(0, 1).astype(x0.dtype)
     duration = span.astype(x0.dtype)
-    scale = jax.lax.stop_gradient(_scale(x0, model(x0, rates) * duration))
-
-    def field(y: Array) -> Array:
-        return model(y * scale, rates) * (duration / scale)
-
-    path = method(field, x0 / scale, fractions, solver.accuracy(x0.dtype))
-    values = path.values * scale.T[..., None, :]
+    rates = rates.astype(x0.dtype) * duration
+    scale = jax.lax.stop_gradient(_scale(x0, model(x0, rates)))
+    rtol = solver.rtol or (1e-7 if x0.dtype == jnp.float64 else 1e-5)
+    accuracy = Accuracy(rtol, rtol * solver.floor * scale, solver.max_steps)
+    path = method(lambda x: model(x, rates), x0, fractions, accuracy)
+    values = path.values
     due = jnp.broadcast_to(jnp.where(jnp.isnan(times), jnp.inf, fractions), values.shape[:-1])
     solved = (due <= path.reached[..., None])[..., None] & jnp.isfinite(values)
     values = jnp.where(solved, values, jnp.nan)

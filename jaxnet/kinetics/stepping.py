@@ -1,4 +1,4 @@
-"""Two ways to integrate dy/dt = field(y) over 0 <= t <= 1, with y of order 1."""
+"""Two ways to integrate dy/dt = field(y) over 0 <= t <= 1."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,14 +9,15 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxnet.core.status import Status
 from jaxnet.kinetics.rodas import Rodas
+from jaxnet.kinetics.tsit5 import UnrolledTsit5
 
-_FIRST_STEP = 1e-3
+_FIRST_STEP = 5e-3
 _SHORTEST_SHARED_STEP = 1e-6
 
 
 class Accuracy(NamedTuple):
     rtol: float
-    atol: float
+    atol: Float[Array, "species *runs"]
     max_steps: int
 
 
@@ -35,7 +36,7 @@ def explicit(
     """All runs as one system with shared steps, which vectorises far better than `vmap`."""
     solution = diffrax.diffeqsolve(
         diffrax.ODETerm(lambda _t, y, _args: field(y)),
-        diffrax.Tsit5(),
+        UnrolledTsit5(),
         *_interval(times),
         y0=starts,
         saveat=diffrax.SaveAt(ts=times, controller_state=True),
@@ -95,7 +96,7 @@ class _SharedSteps(diffrax.AbstractStepSizeController):
     """
 
     rtol: float
-    atol: float
+    atol: Float[Array, "species runs"]
 
     def wrap(self, direction: Any) -> "_SharedSteps":
         return self
