@@ -6,11 +6,12 @@ import multiprocessing
 import os
 import sys
 
-# Name: the module and function that print it.
+# Each section is the function of that name in the module given.
 SECTIONS = {
     "solver": "speed",
     "simulation": "speed",
     "interfaces": "speed",
+    "commands": "speed",
     "paper": "accuracy",
     "defaults": "accuracy",
     "public": "accuracy",

@@ -141,10 +141,13 @@ def interfaces(seeds: Sequence[int]) -> None:
         jax.clear_caches()
         row(name, *first_and_warm(work, repeats=2))
 
+
+def commands(seeds: Sequence[int]) -> None:
+    """The second run finds its compiled programs in the cache."""
+    header("Command", "First, s", "Second, s")
     program = Path(sys.executable).with_name("jaxnet")
-    for_commands = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     with tempfile.TemporaryDirectory() as folder:
-        environment = os.environ | for_commands | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"}
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"}
         launch = partial(
             subprocess.run, cwd=folder, env=environment, check=True, capture_output=True
         )
