@@ -76,7 +76,7 @@ def score(
         f"scores and truth must be square and alike, not {scores.shape} and {truth.shape}.",
     )
     require_finite(truth, "truth")
-    require(0 <= fpr <= 1, f"fpr must lie between 0 and 1, not {fpr}.")
+    require(is_traced(fpr) or 0 <= fpr <= 1, f"fpr must lie between 0 and 1, not {fpr}.")
     require(not isinstance(skip_targets, str), "skip_targets must be a list of names.")
     unknown = [name for name in skip_targets if name not in fit.species]
     require(not unknown, f"Cannot skip {unknown}: no such species.")

@@ -33,11 +33,11 @@ def paper(seeds: Sequence[int]) -> None:
 
 
 def defaults(seeds: Sequence[int]) -> None:
-    """What `reconstruct` picks against plain `AugmentedBP`, and each threshold rule on both."""
+    """The defaults against the paper's span and attenuation, and each threshold rule on both."""
 
     def measure(model: jn.ReactionNetwork, data: jn.Trajectories, key: Any) -> Iterator[Any]:
         yield score(jn.reconstruct(data, jn.Correlation(), key=key), model.links).aupr
-        for method in (jn.AugmentedBP(), None):
+        for method in (jn.AugmentedBP(span=None, random_attenuation=1), jn.AugmentedBP()):
             fit = jn.reconstruct(data, method, key=key)
             whole = score(fit, model.links)
             yield from (whole.tpr_at_fpr, whole.aupr)

@@ -59,3 +59,12 @@ def test_gaps_are_bridged_but_ends_are_not_guessed():
     np.testing.assert_allclose(form.changes[:3], [[1, 2], [3, 6], [0, 0]])
     np.testing.assert_allclose(form.integrals[:3, 0], [1.5, 7.5, 0])
     assert (prepared.findings.missing, prepared.findings.unusable) == (3, 2)
+
+
+def test_replicates_are_averaged():
+    values = [[1, 1], [3, np.nan], [5, 4], [np.nan, 2], [7, 6]]
+    form = integral_form(
+        prepare(jn.Trajectories([0, 0, 1, 1, 1], values)), TERMS, 2, "trapezoid", None
+    )
+    np.testing.assert_allclose(form.changes, [[4, 3], [0, 0]])
+    np.testing.assert_allclose(form.integrals, [[4, 13], [0, 0]])

@@ -81,3 +81,8 @@ def test_saturation_is_finite_and_differentiable_at_and_below_zero():
 def test_bad_input(build, message):
     with pytest.raises(jn.InputError, match=message):
         build()
+
+
+def test_a_steep_hill_term_saturates_in_float32():
+    model = jn.ReactionNetwork([jn.hill("-> M", 1.0, "T", 1e-3, 8)])
+    assert model(np.float32([0, 100])).tolist() == [1, 0]

@@ -33,7 +33,7 @@ def coefficients(fit, species):
 
 def test_recovers_equations_that_simulate(clean, key):
     fit = jn.reconstruct(clean, key=key)
-    assert fit.method.startswith("AugmentedBP(")
+    assert fit.method == "AugmentedBP"
     assert coefficients(fit, "C") == pytest.approx({"A*B": 0.6, "C": -0.4}, rel=0.02)
     np.testing.assert_array_equal(fit.links, CHAIN.links)
     np.testing.assert_allclose(
@@ -86,7 +86,7 @@ def test_a_constant_table_gives_an_empty_network(key):
 def test_noise_about_a_level_gives_no_links(seed, key):
     fit = fit_of(STARTS[:, None] + np.random.default_rng(seed).uniform(size=(12, 13, 3)), key)
     assert not fit.links.any()
-    assert "No trend above the noise" in fit.notes[0]
+    assert "No trend" in fit.notes[0]
 
 
 def test_signed_data_gets_no_saturating_terms(key):
@@ -103,6 +103,13 @@ def test_one_decay_on_two_grids_with_replicates(key):
     fit = jn.reconstruct(jn.Trajectories(times, 3 * np.exp(-0.5 * times)[..., None]), key=key)
     assert coefficients(fit, "x1") == pytest.approx({"x1": -0.5}, rel=0.02)
     assert np.isfinite(fit.scores).all()
+
+
+def test_lotka_volterra_terms_all_contain_their_own_species(key):
+    steps = ("A -> 2 A", 1.0), ("A + B -> 2 B", 0.8), ("C ->", 0.7), ("B + C -> 2 C", 0.6)
+    model = jn.ReactionNetwork([jn.mass_action(*step) for step in steps])
+    fit = jn.reconstruct(jn.simulate(model, STARTS, TIMES), key=key)
+    assert fit.equations(digits=1) == model.equations()
 
 
 def test_further_blocks_and_own_terms(key):
@@ -228,3 +235,8 @@ def test_bad_settings(clean, key):
         )
     with pytest.raises(jn.SolveError, match="The fit of A is infeasible"):
         jn.reconstruct(clean, jn.AugmentedBP(random_terms=0, blocks=[jn.Monomials(1)]), key=key)
+
+
+def test_masked_values_are_missing():
+    data = jn.Trajectories([0, 1], np.ma.masked_equal([[1], [-999]], -999))
+    np.testing.assert_array_equal(data.values, [[[1], [np.nan]]])

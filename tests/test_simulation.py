@@ -129,3 +129,8 @@ def test_rodas_has_order_four_and_interpolates_to_match():
 def test_bad_input(x0, times, rates, message):
     with pytest.raises(jn.InputError, match=message):
         jn.simulate(DECAY, x0, times, rates=rates)
+
+
+def test_traced_times_that_fall_are_reported():
+    result = jax.jit(lambda times: jn.simulate(DECAY, [1.0, 0], times))(np.array([2.0, 1, 0]))
+    assert result.status == jn.Status.NOT_FINITE

@@ -29,6 +29,8 @@ def on_cpu() -> bool:
 
 def as_floats(value: Any, name: str) -> Float[Array, "..."]:
     """`value` as a float32 or float64 array, keeping its own precision where JAX allows it."""
+    if isinstance(value, np.ma.MaskedArray):
+        value = np.where(np.ma.getmaskarray(value), np.nan, value.data)
     if not isinstance(value, jax.Array):
         try:
             value = jnp.asarray(value) if is_traced(value) else np.asarray(value)

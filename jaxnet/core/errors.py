@@ -1,6 +1,7 @@
 """The errors that jaxnet raises on purpose."""
 
 from collections.abc import Sequence
+from numbers import Integral
 
 
 class JaxnetError(Exception):
@@ -28,6 +29,12 @@ class MissingExtraError(JaxnetError, ImportError):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise InputError(message)
+
+
+def require_count(value: object, name: str, least: int = 1) -> None:
+    """A whole number, or None for the default."""
+    valid = value is None or (isinstance(value, Integral) and int(value) >= least)
+    require(valid, f"{name} must be a whole number, {least} or more, not {value!r}.")
 
 
 def shortlist(names: Sequence[str], most: int = 8) -> str:

@@ -27,7 +27,7 @@ class Status(enum.IntEnum):
 
 _EXPLANATIONS = {
     Status.OK: "succeeded",
-    Status.NOT_FINITE: "was given NaN or infinite numbers",
+    Status.NOT_FINITE: "was given NaN, an infinity, or times that fall",
     Status.INFEASIBLE: "is infeasible: no combination of the columns gives the right-hand side",
     Status.STEP_LIMIT: "did not finish within the solver's limit on steps; raise that limit",
     Status.INACCURATE: "is too ill-conditioned to certify; use float64 or a looser tolerance",

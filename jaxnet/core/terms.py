@@ -39,6 +39,7 @@ class Hill:
 
     def __call__(self, x: Array) -> Array:
         bound = jnp.abs(x) if self.exponent == 1 else _magnitude(x, self.exponent)
+        bound = jnp.minimum(bound, 1e30)  # a steep power may overflow
         if self.represses:
             return 1 / (1 + bound)
         return (x if self.exponent == 1 else jnp.sign(x) * bound) / (1 + bound)

@@ -9,7 +9,7 @@ from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxnet.core.arrays import divide, fall_back, matmul, norm, require_positive
-from jaxnet.core.errors import require
+from jaxnet.core.errors import require, require_count
 from jaxnet.core.status import Status
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.estimators.fit import Fit
@@ -41,24 +41,24 @@ class AugmentedBP(IntegralMethod):
     It also takes the settings of `IntegralMethod`.
 
     Attributes:
-        random_terms: The paper's G; by default five per row.
-        random_attenuation: As a block's attenuation, for the random terms.
+        random_terms: The paper's G, which gives its block of random terms of norm 1. By default
+            the block suits the data: five terms per row, attenuated by 0.25 x sqrt(rows / 500).
+        random_attenuation: Sets that block's attenuation in either case.
         threshold: How K is chosen.
         sigma: The unit of the scores: the spread of each "node"'s coefficients, or one "shared".
         solver: Settings for basis pursuit.
     """
 
     random_terms: int | None = eqx.field(default=None, static=True, kw_only=True)
-    random_attenuation: float = eqx.field(default=1.0, kw_only=True)
+    random_attenuation: float | None = eqx.field(default=None, kw_only=True)
     threshold: Threshold = eqx.field(default=WaveletMaxima(), kw_only=True)
     sigma: Literal["node", "shared"] = eqx.field(default="node", static=True, kw_only=True)
     solver: ADMMSimplex = eqx.field(default=ADMMSimplex(), kw_only=True)
 
     def __check_init__(self) -> None:
-        count = self.random_terms
-        valid = count is None or (isinstance(count, int) and count >= 0)
-        require(valid, f"random_terms must be a whole number, 0 or more, not {count}.")
-        require_positive(self.random_attenuation, "random_attenuation")
+        require_count(self.random_terms, "random_terms", least=0)
+        if self.random_attenuation is not None:
+            require_positive(self.random_attenuation, "random_attenuation")
         require(isinstance(self.threshold, Threshold), "Use RuleE, WaveletMaxima or FixedK(k).")
         require(self.sigma in ("node", "shared"), 'sigma is "node" or "shared".')
 
@@ -70,6 +70,7 @@ class AugmentedBP(IntegralMethod):
             random_terms=2500,
             spacing=10.0,
             quadrature="sum",
+            span=None,
             screen=False,
             threshold=RuleE(),
         )
@@ -77,7 +78,7 @@ class AugmentedBP(IntegralMethod):
     def problem(self, data: Trajectories, key: PRNGKeyArray) -> tuple[Array, Design]:
         """Steps A and B: the matrix Z, and the design whose `changes` are the right-hand sides."""
         rows = self.row_count(data)
-        count = _RANDOM_TERMS_PER_ROW * rows if self.random_terms is None else self.random_terms
+        count, attenuation = self._random_block(rows)
         design = self.design(data, extra_columns=1 + count)
         dtype = design.integrals.dtype
         # Drawn in float32, so that a key gives the same problem in either precision.
@@ -85,7 +86,7 @@ class AugmentedBP(IntegralMethod):
         offset = design.live[:, None].astype(dtype)
         offset, random = (divide(c, norm(c, axis=0)[None]) for c in (offset, offset * random))
         terms = design.integrals * self._attenuations(design)[None]
-        random = random * jnp.asarray(self.random_attenuation, dtype)
+        random = random * jnp.asarray(attenuation, dtype)
         return jnp.concatenate([offset, terms, random], axis=1), design
 
     def fit(self, data: Trajectories, key: PRNGKeyArray) -> AugmentedFit:
@@ -110,6 +111,14 @@ class AugmentedBP(IntegralMethod):
             k=k,
             solution=solution,
         )
+
+    def _random_block(self, rows: int) -> tuple[int, float]:
+        count, attenuation = self.random_terms, 1.0
+        if count is None:
+            # Random terms explain a residual at a cost that grows as the root of the rows. At
+            # norm 1, and the more so with few rows, they undercut true terms that partly cancel.
+            count, attenuation = _RANDOM_TERMS_PER_ROW * rows, 0.25 * (rows / 500) ** 0.5
+        return count, attenuation if self.random_attenuation is None else self.random_attenuation
 
     def _attenuations(self, design: Design) -> Float[Array, "terms"]:
         species, dtype = len(design.dictionary.species), design.integrals.dtype

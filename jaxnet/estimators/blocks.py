@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 
 from jaxnet.core.arrays import require_positive
 from jaxnet.core.dictionary import Dictionary
-from jaxnet.core.errors import require
+from jaxnet.core.errors import require, require_count
 from jaxnet.core.terms import Term
 
 
@@ -41,7 +41,7 @@ class Monomials(Block):
     degree: int = eqx.field(static=True)
 
     def __check_init__(self) -> None:
-        require(isinstance(self.degree, int) and self.degree >= 0, "degree must be 0, 1, 2, ...")
+        require_count(self.degree, "degree", least=0)
 
     def size(self, species: int) -> int:
         return comb(species + self.degree - 1, self.degree)
@@ -57,7 +57,7 @@ class Hyperbolic(Block):
     count: int = eqx.field(default=50, static=True)
 
     def __check_init__(self) -> None:
-        require(isinstance(self.count, int) and self.count >= 1, "count must be 1, 2, 3, ...")
+        require_count(self.count, "count")
 
     def size(self, species: int) -> int:
         return species * self.count
@@ -76,7 +76,7 @@ class PowerLaws(Block):
 
     def __check_init__(self) -> None:
         require(self.exponents and all(self.exponents), "Give at least one exponent, none zero.")
-        require(isinstance(self.order, int) and self.order >= 1, "order must be 1, 2, 3, ...")
+        require_count(self.order, "order")
 
     def size(self, species: int) -> int:
         return comb(species, self.order) * len(self.exponents) ** self.order

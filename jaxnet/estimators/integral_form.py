@@ -28,7 +28,7 @@ def integral_form(
 ) -> IntegralForm:
     """`rows` evenly chosen samples. The integrals use every sample before them as well."""
     steps, samples = data.steps, data.steps.shape[1]
-    chosen, live = _choose((data.usable & (steps.cumsum(axis=1) > 0)).ravel(), rows)
+    chosen, live = _choose(steps.ravel() > 0, rows)
     run = chosen // samples
 
     values = data.values.reshape(-1, data.values.shape[2])

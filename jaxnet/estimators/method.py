@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxnet.core.arrays import as_floats, divide, norm, require_positive
 from jaxnet.core.dictionary import Dictionary
-from jaxnet.core.errors import require
+from jaxnet.core.errors import require, require_count
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.estimators.blocks import DEFAULT_BLOCKS, Block, frozen
 from jaxnet.estimators.fit import Fit
@@ -50,8 +50,8 @@ class IntegralMethod(Method):
             default a quarter of each species' mean magnitude.
         blocks: The candidate terms: linear, quadratic and hyperbolic by default.
         quadrature: "trapezoid", or the paper's "sum" of samples.
-        span: How many rows back each integral reaches. By default it reaches the start of its
-            run, as in the paper; on long runs, such integrals all come to look alike.
+        span: How many rows back each integral reaches, within its run. None reaches the run's
+            start, as in the paper; with many rows per run, such integrals all look alike.
         screen: Whether to leave unexplained a species that shows no trend above its noise.
     """
 
@@ -59,18 +59,16 @@ class IntegralMethod(Method):
     spacing: Any = eqx.field(default=None, kw_only=True)
     blocks: Sequence[Block] = eqx.field(default=DEFAULT_BLOCKS, converter=frozen, kw_only=True)
     quadrature: Quadrature = eqx.field(default="trapezoid", static=True, kw_only=True)
-    span: int | None = eqx.field(default=None, static=True, kw_only=True)
+    span: int | None = eqx.field(default=5, static=True, kw_only=True)
     screen: bool = eqx.field(default=True, static=True, kw_only=True)
 
     def __check_init__(self) -> None:
-        valid_rows = self.rows is None or (isinstance(self.rows, int) and self.rows >= 2)
-        require(valid_rows, f"rows must be a whole number, 2 or more, not {self.rows}.")
+        require_count(self.rows, "rows", least=2)
+        require_count(self.span, "span")
         require(
             self.blocks and all(isinstance(block, Block) for block in self.blocks),
             "blocks must be a non-empty list of Monomials, Hyperbolic, PowerLaws or OwnTerms.",
         )
-        valid_span = self.span is None or (isinstance(self.span, int) and self.span >= 1)
-        require(valid_span, f"span must be a whole number, 1 or more, not {self.span}.")
         rules = get_args(Quadrature)
         require(self.quadrature in rules, f"quadrature is one of {rules}, not {self.quadrature!r}.")
         if self.spacing is not None:

@@ -30,7 +30,7 @@ class Findings(NamedTuple):
     def notes(self, species: Sequence[str]) -> list[str]:
         remarks = {
             "Constant or never measured, so left out": self.flat,
-            "No trend above the noise, so no drivers are named": self.trendless,
+            "No trend that these samples can tell from noise, so no drivers named": self.trendless,
             "Not concentrations, so given no saturating or fractional terms": self.signed,
         }
         notes = [
@@ -73,7 +73,7 @@ def prepare(data: Trajectories) -> Prepared:
     relative = values / scale[None, None]
     order = jnp.argsort(jnp.nanmean(relative, axis=(1, 2)))
     times, sampled = times[order], ~jnp.isnan(times[order])
-    filled = _interpolate(times, values[order])
+    filled = _interpolate(times, _pool_replicates(times, values[order]))
     usable = sampled & ~jnp.isnan(filled).any(axis=2)
     steps = jnp.pad(jnp.where(usable[:, :-1] & usable[:, 1:], jnp.diff(times), 0), ((0, 0), (1, 0)))
     findings = Findings(
@@ -87,6 +87,17 @@ def prepare(data: Trajectories) -> Prepared:
     )
     filled = jnp.where(usable[..., None], filled, scale[None, None])
     return Prepared(filled, usable, steps, scale, findings)
+
+
+def _pool_replicates(times: Array, values: Array) -> Array:
+    """Samples at one time all get their mean."""
+    moment = jnp.cumsum(jnp.diff(times, prepend=jnp.nan).ravel() != 0) - 1
+    rows = values.reshape(len(moment), -1)
+    sums, counts = (
+        jax.ops.segment_sum(part, moment, len(moment), indices_are_sorted=True)
+        for part in (jnp.where(jnp.isnan(rows), 0, rows), (~jnp.isnan(rows)).astype(rows.dtype))
+    )
+    return (sums / counts)[moment].reshape(values.shape)
 
 
 def _neighbours(values: Array) -> tuple[Array, Array]:

@@ -1,7 +1,5 @@
 """From trajectories to a network."""
 
-import dataclasses
-
 import equinox as eqx
 import jax
 import numpy as np
@@ -25,7 +23,7 @@ def reconstruct(
 
     Args:
         data: The measurements.
-        method: By default `AugmentedBP`, with settings that suit the data; `fit.method` says which.
+        method: By default `AugmentedBP()`; `fit.method` names the one used.
         key: The source of randomness.
         throw: Whether an eager call raises on failure. Traced calls only set `status`.
     """
@@ -33,9 +31,7 @@ def reconstruct(
     require_key(key)
     runs, samples, _ = data.values.shape
     _require_steps(runs * (samples - 1), f"{runs} runs of {samples} samples")
-    name = type(method).__name__
-    if method is None:
-        method, name = _choose(data)
+    method = AugmentedBP() if method is None else method
     require(isinstance(method, Method), f"method must be an object like AugmentedBP(): {method!r}.")
 
     # As arrays, settings such as an attenuation can change without compiling again.
@@ -43,18 +39,7 @@ def reconstruct(
     fit = _fit(method, data.times, data.values, data.names, key)
     if throw and not is_traced(fit.status):
         _raise_on_failure(fit)
-    return dataclasses.replace(fit, method=name)
-
-
-def _choose(data: Trajectories) -> tuple[Method, str]:
-    """Two departures from the paper that find more links: docs/benchmarks.md.
-
-    Random terms explain a residual at a cost that grows as the root of the rows. With few rows
-    they would undercut the true terms, so their attenuation follows that root.
-    """
-    attenuation = round(0.25 * (AugmentedBP().row_count(data) / 500) ** 0.5, 3)
-    method = AugmentedBP(span=3, random_attenuation=attenuation)
-    return method, f"AugmentedBP(span=3, random_attenuation={attenuation})"
+    return fit
 
 
 @eqx.filter_jit

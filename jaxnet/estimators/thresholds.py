@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxnet.core.arrays import as_floats, divide, require_positive
-from jaxnet.core.errors import require
+from jaxnet.core.errors import require, require_count
 
 _LARGEST_K = 3.5  # the end of the paper's scan; the few scores beyond it would swamp any mean
 _SMALL_NETWORK_K = 0.4  # what the paper's rule E finds at 15 to 20% noise
@@ -44,7 +44,7 @@ class _JumpRule(Threshold):
     per_node: bool = eqx.field(default=False, static=True)
 
     def __check_init__(self) -> None:
-        require(isinstance(self.window, int) and self.window >= 1, "window must be 1, 2, 3, ...")
+        require_count(self.window, "window")
 
     @abc.abstractmethod
     def _change_point(self, widths: Float[Array, "gaps"], count: Int[Array, ""]) -> Array:

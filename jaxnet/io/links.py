@@ -1,5 +1,6 @@
 """Tables with a row per link."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -16,9 +17,9 @@ from jaxnet.metrics import Ranking
 
 MAX_SPECIES = 20_000
 
-_SOURCE = ("source", "regulator", "tf", "from")
-_TARGET = ("target", "gene", "to")
-_PRESENT = ("called", "link", "edge", "true", "truth", "label", "value", "weight")
+_SOURCE = r"(source|regulator|tf|from)s?([ _.]?(gene|name|id))?"
+_TARGET = r"(target|to)s?([ _.]?(gene|name|id))?|gene"
+_PRESENT = r"called|link|edge|true|truth|label|value|weight"
 _FLAGS = {"true": 1, "yes": 1, "+": 1, "-": 1, "false": 0, "no": 0}
 
 
@@ -41,11 +42,11 @@ def read_links(path: PathLike) -> Ranking:
     """What `write_links` wrote. `called` may be absent, and unlisted pairs rank last."""
     table = read_table(
         path,
-        lambda cells: all(_column(cells, kind) >= 0 for kind in (_SOURCE, _TARGET, ["score"])),
+        lambda cells: all(_column(cells, kind) >= 0 for kind in (_SOURCE, _TARGET, "score")),
         "header with the columns source, target and score",
     )
     source, target, score, called = (
-        _column(table.header, kind) for kind in (_SOURCE, _TARGET, ["score"], ["called"])
+        _column(table.header, kind) for kind in (_SOURCE, _TARGET, "score", "called")
     )
     for column in (source, target):
         table.refuse(table.texts(column) == "", column, "is no name")
@@ -81,12 +82,13 @@ def read_truth(path: PathLike, species: Sequence[str]) -> Bool[np.ndarray, "targ
 
     table = read_table(
         path,
-        lambda cells: _column(cells, _SOURCE) >= 0 and _column(cells, _TARGET) >= 0,
+        lambda cells: _column(cells, f"{_SOURCE}|{_TARGET}") >= 0 and max(map(place, cells)) < 0,
         f"header with source and target, nor a row that starts with any of {shortlist(species)}",
         is_first_row=lambda cells: max(map(place, cells[:2])) >= 0,
     )
     if table.header:
         source, target, present = (_column(table.header, k) for k in (_SOURCE, _TARGET, _PRESENT))
+        require(min(source, target) >= 0, f"{path}: the header needs both source and target.")
         if present < 0:
             _refuse_unfamiliar_flags(table, skip=(source, target))
     else:
@@ -103,25 +105,27 @@ def read_truth(path: PathLike, species: Sequence[str]) -> Bool[np.ndarray, "targ
     return truth
 
 
-def _column(header: Sequence[str], headings: Collection[str]) -> int:
-    lower = [cell.lower() for cell in header]
-    return next((lower.index(heading) for heading in headings if heading in lower), -1)
+def _column(header: Sequence[str], heading: str) -> int:
+    return next((i for i, cell in enumerate(header) if re.fullmatch(heading, cell.lower())), -1)
 
 
 def _refuse_unfamiliar_flags(table: Table, skip: Collection[int]) -> None:
     """An unfamiliar column of 0 and 1 may mark the links or mean something else."""
     for column, heading in enumerate(table.header):
+        values = set(_as_flags(table.texts(column)))
         require(
-            column in skip or set(table.texts(column)) != {"0", "1"},
+            column in skip or not (0 in values and values <= {-1, 0, 1}),
             f"{table.path}: does the column {heading!r} say which pairs are links? If so, call it "
             "'link'; if not, remove it.",
         )
 
 
 def _flags(table: Table, column: int) -> np.ndarray:
-    texts = table.texts(column).str.lower().str.replace(",", ".")
-    values = np.asarray(
-        pd.to_numeric(texts.map(lambda t: _FLAGS.get(str(t), t)), errors="coerce"), float
-    )
+    values = _as_flags(table.texts(column))
     table.refuse(np.isnan(values), column, "should be 0 or 1")
     return values != 0
+
+
+def _as_flags(texts: pd.Series) -> np.ndarray:
+    numbers = texts.str.lower().str.replace(",", ".").map(lambda text: _FLAGS.get(str(text), text))
+    return np.asarray(pd.to_numeric(numbers, errors="coerce"), float)

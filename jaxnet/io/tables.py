@@ -89,6 +89,10 @@ def read_table(
     start, separator, first = max(headers, key=lambda h: len(h[2])) if headers else first_rows[0]
     header, width = (first if headers else []), len(first)
 
+    _refuse_lost_rows(path, lines, start, headers)
+    if header and is_label(header[0]):
+        _refuse_numbered_names(path, lines, start, separator, width)
+
     rows = {
         number: line
         for number, line in enumerate(lines[start:], start + 1)
@@ -165,6 +169,30 @@ def _find(
         if found:
             return found
     return []
+
+
+def _refuse_lost_rows(
+    path: Path, lines: list[str], start: int, headers: list[tuple[int, str, list[str]]]
+) -> None:
+    """What stands above the header is skipped, so it must not be another table."""
+    for place, separator, _ in headers:
+        require(
+            not any(
+                re.match(rf"[\d.]+{re.escape(separator)}", line) for line in lines[place:start]
+            ),
+            f"{path} has different headers on lines {place + 1} and {start + 1}; split the file.",
+        )
+
+
+def _refuse_numbered_names(
+    path: Path, lines: list[str], start: int, separator: str, width: int
+) -> None:
+    for number, line in enumerate(lines[start + 1 :], start + 2):
+        if line.startswith("#") and line[1:2].isdigit() and line.count(separator) >= width - 1:
+            raise InputError(
+                f"{path}, line {number}: is that a comment or a name? Put a space after a "
+                "comment's #, or remove it from the name."
+            )
 
 
 def _require_width(path: Path, rows: dict[int, str], separator: str, width: int) -> None:

@@ -23,7 +23,7 @@ _TIME_HEADINGS = [
     )
 ]
 _RUN_HEADING = re.compile(
-    r"(run|experiment|replicate|rep|series|trajectory|condition|subject|patient|mouse|well|batch)"
+    r"(run|trial|sample|experiment|replicate|rep|series|trajectory|condition|subject|patient|mouse|well|batch)"
     r"s?[ _.]?(id|no\.?|number|name|#)?|id",
     re.IGNORECASE,
 )
@@ -77,6 +77,9 @@ def _read_runs(path: PathLike) -> tuple[list[str], list[Run]]:
         labels = [i for i in labels if i == 0 or table.header[i].islower()]
     columns = [i for i in range(len(table.header)) if i not in (clock, *labels)]
     columns = [i for i in columns if not _is_filler(table, i)]
+    labels = [i for i in labels if not _names_rows(table, i)]
+    clocks = [h for h in table.header if any(time.fullmatch(h) for time in _TIME_HEADINGS[:2])]
+    require(len(clocks) < 2, f"{path} has several time columns: {shortlist(clocks)}. Keep one.")
     names = [table.header[i] for i in columns]
     require(names, f"{path} has no species columns.")
     repeated = pd.Index(table.header)[pd.Index(table.header).duplicated()]
@@ -106,6 +109,18 @@ def _is_filler(table: Table, column: int) -> bool:
         f"{table.path}: column {column + 1} has values but no heading.",
     )
     return True
+
+
+def _names_rows(table: Table, column: int) -> bool:
+    """A label that never repeats names no runs: it is a row's id, or it may be a species."""
+    heading = table.header[column]
+    unique = len(table.cells) > 2 and table.texts(column).is_unique
+    require(
+        not unique or heading.lower().startswith(("id", "sample")),
+        f"{table.path}: no two rows share a {heading!r}, so each would be a run of its own. If it "
+        "is a species, rename it.",
+    )
+    return unique
 
 
 def _labelled_runs(table: Table, columns: list[int]) -> np.ndarray:

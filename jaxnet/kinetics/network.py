@@ -95,7 +95,7 @@ class ReactionNetwork(eqx.Module):
             x.ndim in (1, 2) and len(x) == len(self.species),
             f"The state must have its {len(self.species)} species first, but has shape {x.shape}.",
         )
-        rates = (self.rates if rates is None else rates).astype(x.dtype)
+        rates = (self.rates if rates is None else as_floats(rates, "rates")).astype(x.dtype)
         rates, terms = jnp.expand_dims(rates, range(rates.ndim, x.ndim)), self.dictionary(x)
         # Netting each reaction against its reverse halves the product, which is the main cost.
         forward, reverse = _pair_reverses(self._changes)

@@ -28,6 +28,7 @@ def add_noise(data: Data, level: Any, kind: NoiseKind = "uniform", *, key: PRNGK
         key: The source of randomness.
     """
     require(kind in get_args(NoiseKind), f"Noise is one of {get_args(NoiseKind)}, not {kind!r}.")
+    require(isinstance(data, Trajectories), "data must be jaxnet.Trajectories(times, values).")
     require_key(key)
     level = as_floats(level, "level")
     require(

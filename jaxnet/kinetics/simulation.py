@@ -106,6 +106,7 @@ def _attempt(
     """The explicit method's result, and whether it left any run at the step limit."""
     x0 = _per_run(x0, runs)
     finite = jnp.isfinite(x0).all(axis=1) & jnp.isfinite(rates).all(axis=-1)
+    finite &= ~(jnp.diff(times) < 0).any(axis=-1) & ~jnp.isinf(times).any(axis=-1)
 
     def solve(x0: Array, rates: Array, times: Array) -> Path:
         return _rescaled(explicit, model, x0.T, rates.T, times, solver)

@@ -10,7 +10,7 @@ from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float, Int
 
 from jaxnet.core.arrays import as_floats, divide, matmul, norm, on_cpu, require_finite
-from jaxnet.core.errors import require
+from jaxnet.core.errors import require, require_count
 from jaxnet.core.status import Status, raise_on_failure
 from jaxnet.solvers.admm import admm
 from jaxnet.solvers.finish import Problem, Vertex, finish
@@ -37,8 +37,8 @@ class ADMMSimplex(eqx.Module):
     tolerance: float | None = eqx.field(default=None, static=True)
 
     def __check_init__(self) -> None:
-        require(self.iterations >= 0, f"iterations must be 0 or more, not {self.iterations}.")
-        require(self.max_rounds >= 1, f"max_rounds must be 1 or more, not {self.max_rounds}.")
+        require_count(self.iterations, "iterations", least=0)
+        require_count(self.max_rounds, "max_rounds")
         require(self.tolerance is None or self.tolerance > 0, "tolerance must be positive.")
 
 
