@@ -15,7 +15,7 @@ def binding(rng: np.random.Generator, size: int) -> jn.ReactionNetwork:
     for made in range(size // 2, size):
         a, b = rng.choice(made, 2, replace=False)
         reactions.append(jn.mass_action(f"x{a} + x{b} <-> x{made}", *rng.uniform(0.2, 1.5, 2)))
-    return jn.ReactionNetwork(reactions)
+    return jn.ReactionNetwork(reactions, [f"x{i}" for i in range(size)])
 
 
 def cascade(rng: np.random.Generator, size: int) -> jn.ReactionNetwork:
@@ -26,7 +26,8 @@ def cascade(rng: np.random.Generator, size: int) -> jn.ReactionNetwork:
         enzyme = f"on{rng.integers(level)}"
         reactions.append(jn.michaelis_menten(f"off{level} -> on{level}", kcat, km, enzyme))
         reactions.append(jn.michaelis_menten(f"on{level} -> off{level}", 2 * back, km))
-    return jn.ReactionNetwork(reactions)
+    species = [f"{state}{level}" for level in range(size // 2) for state in ("on", "off")]
+    return jn.ReactionNetwork(reactions, species)
 
 
 def lotka_volterra(rng: np.random.Generator, size: int) -> jn.ReactionNetwork:
@@ -36,7 +37,7 @@ def lotka_volterra(rng: np.random.Generator, size: int) -> jn.ReactionNetwork:
         prey, predator = rng.choice(size, 2, replace=False)
         scheme = f"x{prey} + x{predator} -> 2 x{predator}"
         reactions.append(jn.mass_action(scheme, rng.uniform(0.3, 1)))
-    return jn.ReactionNetwork(reactions)
+    return jn.ReactionNetwork(reactions, [f"x{i}" for i in range(size)])
 
 
 KINDS = {"binding": binding, "cascade": cascade, "lotka-volterra": lotka_volterra}

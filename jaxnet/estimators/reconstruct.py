@@ -31,12 +31,12 @@ def reconstruct(
     require_key(key)
     runs, samples, _ = data.values.shape
     _require_steps(runs * (samples - 1), f"{runs} runs of {samples} samples")
-    method = AugmentedBP() if method is None else method
+    method = method or AugmentedBP()
     require(isinstance(method, Method), f"method must be an object like AugmentedBP(): {method!r}.")
 
     # As arrays, settings such as an attenuation can change without compiling again.
-    method = jax.tree.map(lambda leaf: leaf if eqx.is_array(leaf) else np.float64(leaf), method)
-    fit = _fit(method, data.times, data.values, data.names, key)
+    settings = jax.tree.map(lambda leaf: leaf if eqx.is_array(leaf) else np.float64(leaf), method)
+    fit = _fit(settings, data.times, data.values, data.names, key)
     if throw and not is_traced(fit.status):
         _raise_on_failure(fit)
     return fit

@@ -43,7 +43,8 @@ def _series(axes: Axes, data: Trajectories) -> None:
     for name, column in zip(data.names[:_SERIES_SHOWN], values.T, strict=False):
         axes.plot(times, column, "o-", markersize=3, linewidth=0.8, label=name)
     axes.set(title=f"Data: run 1 of {len(data.values)}", xlabel="time", ylabel="measured value")
-    for text in axes.legend(frameon=False).get_texts():
+    axes.margins(y=0.1)
+    for text in axes.legend(frameon=False, ncols=_SERIES_SHOWN, loc="upper left").get_texts():
         text.set_parse_math(False)
     axes.spines[["top", "right"]].set_visible(False)
 
