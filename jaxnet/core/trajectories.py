@@ -7,7 +7,7 @@ from typing import Any
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxnet.core.arrays import as_floats, is_traced
 from jaxnet.core.errors import InputError, require
@@ -87,3 +87,8 @@ def as_times(given: Any) -> Float[Array, "*runs samples"]:
     if (np.abs(np.diff(np.atleast_2d(np.asarray(times))) - steps) > 1e-3 * steps).any():
         return jnp.asarray((exact - exact[:, :1]).reshape(times.shape), times.dtype)
     return times
+
+
+def faulty_times(times: Float[Array, "*runs samples"]) -> Bool[Array, "*runs"]:
+    """Runs whose times fall or are infinite, which `as_times` cannot refuse under tracing."""
+    return (jnp.diff(times) < 0).any(axis=-1) | jnp.isinf(times).any(axis=-1)

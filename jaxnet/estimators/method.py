@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from jaxnet.core.arrays import as_floats, divide, norm, require_positive
 from jaxnet.core.dictionary import Dictionary
 from jaxnet.core.errors import require, require_count
-from jaxnet.core.trajectories import Trajectories
+from jaxnet.core.trajectories import Trajectories, faulty_times
 from jaxnet.estimators.blocks import DEFAULT_BLOCKS, Block, frozen
 from jaxnet.estimators.fit import Fit
 from jaxnet.estimators.integral_form import Quadrature, integral_form
@@ -100,7 +100,7 @@ class IntegralMethod(Method):
         integrals = jnp.where(unfit[None], 0, integrals)
         changes = jnp.where(findings.trendless[None], 0, changes)
         # Traced data has not been checked, and NaN carries its faults through to the status.
-        faulty = jnp.isinf(data.values).any() | (prepared.steps < 0).any()
+        faulty = jnp.isinf(data.values).any() | faulty_times(data.times).any()
         changes = jnp.where(faulty, jnp.nan, changes)
         term_norms, change_norms = norm(integrals, axis=0)[None], norm(changes, axis=0)[None]
         return Design(

@@ -46,6 +46,7 @@ def reconstruct(
 def _fit(
     method: Method, times: jax.Array, values: jax.Array, names: tuple[str, ...], key: PRNGKeyArray
 ) -> Fit:
+    # Taken apart, so that a `Simulation` and plain data share one compiled program.
     return method.fit(Trajectories(times, values, names), key)
 
 

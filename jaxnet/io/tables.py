@@ -83,7 +83,8 @@ def read_table(
     """
     path = Path(path)
     lines = _read_lines(path)
-    headers, first_rows = _find(lines, is_header), _find(lines, is_first_row)
+    headers = _find(lines, is_header)
+    first_rows = [] if headers else _find(lines, is_first_row)
     require(headers or first_rows, f"{path} has no {expected}.")
     # A line of notes can look like a header, but is not as wide as the real one.
     start, separator, first = max(headers, key=lambda h: len(h[2])) if headers else first_rows[0]

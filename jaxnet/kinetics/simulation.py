@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int
 from jaxnet.core.arrays import as_floats, divide, fall_back, on_cpu, require_finite
 from jaxnet.core.errors import require
 from jaxnet.core.status import Status, raise_on_failure
-from jaxnet.core.trajectories import Trajectories, as_times
+from jaxnet.core.trajectories import Trajectories, as_times, faulty_times
 from jaxnet.kinetics.network import ReactionNetwork
 from jaxnet.kinetics.stepping import Accuracy, Path, explicit, implicit
 
@@ -106,7 +106,7 @@ def _attempt(
     """The explicit method's result, and whether it left any run at the step limit."""
     x0 = _per_run(x0, runs)
     finite = jnp.isfinite(x0).all(axis=1) & jnp.isfinite(rates).all(axis=-1)
-    finite &= ~(jnp.diff(times) < 0).any(axis=-1) & ~jnp.isinf(times).any(axis=-1)
+    finite &= ~faulty_times(times)
 
     def solve(x0: Array, rates: Array, times: Array) -> Path:
         return _rescaled(explicit, model, x0.T, rates.T, times, solver)
@@ -158,16 +158,14 @@ def _rescaled(
     """Solve on a time axis from 0 to 1, with tolerances that follow each species' scale."""
     start, span = times[0], jnp.nanmax(times) - times[0]
     fractions = jnp.nan_to_num(divide(times - start, span), nan=1).clip(0, 1).astype(x0.dtype)
-    duration = span.astype(x0.dtype)
-    rates = rates.astype(x0.dtype) * duration
+    rates = rates.astype(x0.dtype) * span.astype(x0.dtype)
     scale = jax.lax.stop_gradient(_scale(x0, model(x0, rates)))
     rtol = solver.rtol or (1e-7 if x0.dtype == jnp.float64 else 1e-5)
     accuracy = Accuracy(rtol, rtol * solver.floor * scale, solver.max_steps)
     path = method(lambda x: model(x, rates), x0, fractions, accuracy)
-    values = path.values
-    due = jnp.broadcast_to(jnp.where(jnp.isnan(times), jnp.inf, fractions), values.shape[:-1])
-    solved = (due <= path.reached[..., None])[..., None] & jnp.isfinite(values)
-    values = jnp.where(solved, values, jnp.nan)
+    due = jnp.broadcast_to(jnp.where(jnp.isnan(times), jnp.inf, fractions), path.values.shape[:-1])
+    solved = (due <= path.reached[..., None])[..., None] & jnp.isfinite(path.values)
+    values = jnp.where(solved, path.values, jnp.nan)
     return Path(values, path.status, start + span * path.reached.astype(times.dtype))
 
 
