@@ -1,4 +1,5 @@
 from . import io as io
+from . import nca as nca
 from . import plot as plot
 from .core.dictionary import Dictionary as Dictionary
 from .core.errors import InputError as InputError

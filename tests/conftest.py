@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -35,3 +36,8 @@ def release_compiled_programs():
     # Each takes hundreds of memory maps, and Linux allows a process 65,530.
     yield
     jax.clear_caches()
+
+
+@pytest.fixture
+def nca_cases(public_data):
+    return json.loads((public_data / "nca_cases.json").read_text("utf-8"))

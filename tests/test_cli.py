@@ -85,3 +85,23 @@ def test_a_missing_extra_gives_a_hint_with_a_path(run):
 
 def test_help_needs_no_jax(run):
     assert "reconstruct" in run("--help", before="import sys; sys.modules['jax'] = None").stdout
+
+
+def test_nca_check(run, tmp_path):
+    (tmp_path / "network.csv").write_text("tf,target\nCrp,a\nCrp,b\nFnr,b\n")
+    result = run("nca check network.csv --out verdict.csv --plot parts.svg --paper")
+    assert "Fnr (1 target): confounded with Crp." in result.stdout, result.stderr
+    assert "The paper's test rejects" in result.stdout
+    assert pd.read_csv(tmp_path / "verdict.csv")["activity"].tolist() == [1, 0]
+    assert (tmp_path / "parts.svg").stat().st_size
+    assert "would be overwritten" in run("nca check network.csv --out network.csv").stderr
+
+
+def test_nca_fit(run, tmp_path, public_data):
+    files = (public_data / f"kao2004_ecoli/{name}.csv" for name in ("expression", "connectivity"))
+    result = run("nca fit --out results/kao --plot activities.png", *files)
+    assert figure("Variation explained:", result.stdout) > 80, result.stderr
+    activities = pd.read_csv(tmp_path / "results/kao/activities.csv", index_col=0)
+    assert activities.shape == (16, 23)
+    # On the switch to acetate, IclR releases the glyoxylate shunt.
+    assert activities.loc["IclR"].iloc[-5:].mean() < activities.loc["IclR"].iloc[:5].mean() - 1

@@ -8,19 +8,20 @@ import typer
 from typer import Argument, Option
 
 import jaxnet as jn
+from jaxnet.cli import nca
 from jaxnet.cli.display import inform, say, show_scores
-from jaxnet.cli.runtime import computing, start_jax
+from jaxnet.cli.runtime import Seed, computing, require_outputs, start_jax
 from jaxnet.core.errors import require, shortlist
 
 app = typer.Typer(
-    help="Infer biological networks from noisy trajectories.",
+    help="Infer networks from noisy trajectories, and hidden regulators from expression data.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(nca.app, name="nca")
 
-Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
 Noise = Annotated[float, Option(min=0, help="As a fraction: 0.15 is 15%.")]
 
 _EQUATIONS_SHOWN = 30
@@ -51,7 +52,7 @@ def demo(
 
     plot = jn.plot  # a missing extra should stop it now, not at the end
     require(out.suffix.lower() == ".png", f"--out must name a .png file, not {out}.")
-    _require_outputs([out])
+    require_outputs([out])
     model = jn.egfr()
     with computing(f"Simulating 100 runs of EGFR, 25 samples each, with {noise:.0%} noise"):
         data = jn.egfr_data(key=data_key, noise=noise)
@@ -87,7 +88,7 @@ def simulate(
     """Simulate the EGFR network from random starts."""
     require(runs * samples <= _MAX_SAMPLES, f"Runs x samples is limited to {_MAX_SAMPLES:,}.")
     (key,) = start_jax(seed, keys=1)
-    _require_outputs([out, truth] if truth else [out])
+    require_outputs([out, truth] if truth else [out])
     with computing(f"Simulating {runs:,} runs of EGFR"):
         data = jn.egfr_data(
             key=key, noise=noise, kind=noise_kind.value, runs=runs, samples=samples, window=window
@@ -107,7 +108,7 @@ def reconstruct(
 ) -> None:
     """Find the links and equations behind measured trajectories."""
     (key,) = start_jax(seed, keys=1)
-    _require_outputs([out] if out else [], inputs=data)
+    require_outputs([out] if out else [], inputs=data)
     with computing("Reading"):
         trajectories = jn.io.read_trajectories(*data)
     runs, samples, count = trajectories.values.shape
@@ -144,11 +145,3 @@ def score(
     ranking = jn.io.read_links(links)
     known = jn.io.read_truth(truth, ranking.species)
     show_scores({"": jn.score(ranking, known, fpr=fpr, skip_targets=skip_target or ())}, fpr)
-
-
-def _require_outputs(outputs: list[Path], inputs: list[Path] | None = None) -> None:
-    taken = {path.resolve() for path in inputs or ()}
-    for path in outputs:
-        jn.io.require_writable(path)
-        require(path.resolve() not in taken, f"{path} is named twice, and would be overwritten.")
-        taken.add(path.resolve())

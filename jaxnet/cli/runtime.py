@@ -1,13 +1,19 @@
-"""JAX settings that a program may choose and a library may not."""
+"""What every command sets up: JAX, its seed, and the files that it will write."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import platformdirs
+from typer import Option
 
+import jaxnet as jn
 from jaxnet.cli.display import progress
+from jaxnet.core.errors import require
+
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
 
 
 def start_jax(seed: int = 0, keys: int = 0) -> Any:
@@ -34,3 +40,11 @@ def computing(activity: str) -> Iterator[None]:
         if "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error):
             raise MemoryError from error
         raise
+
+
+def require_outputs(outputs: list[Path], inputs: list[Path] | None = None) -> None:
+    taken = {path.resolve() for path in inputs or ()}
+    for path in outputs:
+        jn.io.require_writable(path)
+        require(path.resolve() not in taken, f"{path} is named twice, and would be overwritten.")
+        taken.add(path.resolve())

@@ -78,7 +78,7 @@ def norm(array: Array, axis: int) -> Array:
     return peak.squeeze(axis) * jnp.linalg.norm(divide(array, peak), axis=axis)
 
 
-def fall_back(needed: Bool[Array, ""], compute: Callable[[], T], otherwise: T) -> T:
+def fall_back(needed: Bool[Array, ""] | bool, compute: Callable[[], T], otherwise: T) -> T:
     """`compute()` if needed, else `otherwise`, without paying for a fallback that is not used.
 
     Under `vmap`, `lax.cond` always runs both branches; this runs `compute` only if some lane

@@ -1,6 +1,5 @@
 """Time series of several species over several runs."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnet.core.arrays import as_floats, is_traced
 from jaxnet.core.errors import InputError, require
+from jaxnet.core.names import distinct
 
 
 class Trajectories(eqx.Module):
@@ -58,10 +58,7 @@ class Trajectories(eqx.Module):
 
 def as_names(names: Sequence[str]) -> tuple[str, ...]:
     require(not isinstance(names, str), f"Species names must be a list, not the string {names!r}.")
-    names = tuple(map(str, names))
-    repeated = [name for name, count in Counter(names).items() if count > 1]
-    require(not repeated, f"Species names must differ, but these repeat: {', '.join(repeated)}.")
-    return names
+    return distinct(tuple(map(str, names)), "Species names")
 
 
 def as_times(given: Any) -> Float[Array, "*runs samples"]:

@@ -1,7 +1,5 @@
 """Tables with a row per link."""
 
-import re
-from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -10,6 +8,7 @@ import pandas as pd
 from jaxtyping import Bool
 
 from jaxnet.core.errors import require, shortlist
+from jaxnet.core.names import SOURCE, TARGET, find_column, finder
 from jaxnet.estimators.fit import Fit
 from jaxnet.io.files import PathLike
 from jaxnet.io.tables import Table, as_text, read_table, write_table
@@ -17,8 +16,6 @@ from jaxnet.metrics import Ranking
 
 MAX_SPECIES = 20_000
 
-_SOURCE = r"(source|regulator|tf|from)s?([ _.]?(gene|name|id))?"
-_TARGET = r"(target|to)s?([ _.]?(gene|name|id))?|gene"
 _PRESENT = r"called|link|edge|true|truth|label|value|weight"
 _FLAGS = {"true": 1, "yes": 1, "+": 1, "-": 1, "false": 0, "no": 0}
 
@@ -42,11 +39,11 @@ def read_links(path: PathLike) -> Ranking:
     """What `write_links` wrote. `called` may be absent, and unlisted pairs rank last."""
     table = read_table(
         path,
-        lambda cells: all(_column(cells, kind) >= 0 for kind in (_SOURCE, _TARGET, "score")),
+        lambda cells: all(find_column(cells, kind) >= 0 for kind in (SOURCE, TARGET, "score")),
         "header with the columns source, target and score",
     )
     source, target, score, called = (
-        _column(table.header, kind) for kind in (_SOURCE, _TARGET, "score", "called")
+        find_column(table.header, kind) for kind in (SOURCE, TARGET, "score", "called")
     )
     for column in (source, target):
         table.refuse(table.texts(column) == "", column, "is no name")
@@ -72,22 +69,15 @@ def read_truth(path: PathLike, species: Sequence[str]) -> Bool[np.ndarray, "targ
     It takes the columns source (or regulator) and target, or no header and the source first.
     A further column of 0 and 1 may say which of the listed pairs are links.
     """
-    # Letter case is ignored, except between names that differ in nothing else.
-    spellings = Counter(name.lower() for name in species)
-    folded = {name.lower(): i for i, name in enumerate(species) if spellings[name.lower()] == 1}
-    exact = {name: i for i, name in enumerate(species)}
-
-    def place(name: str) -> int:
-        return exact.get(name, folded.get(name.lower(), -1))
-
+    place = finder(species)
     table = read_table(
         path,
-        lambda cells: _column(cells, f"{_SOURCE}|{_TARGET}") >= 0 and max(map(place, cells)) < 0,
+        lambda cells: find_column(cells, f"{SOURCE}|{TARGET}") >= 0 and max(map(place, cells)) < 0,
         f"header with source and target, nor a row that starts with any of {shortlist(species)}",
         is_first_row=lambda cells: max(map(place, cells[:2])) >= 0,
     )
     if table.header:
-        source, target, present = (_column(table.header, k) for k in (_SOURCE, _TARGET, _PRESENT))
+        source, target, present = (find_column(table.header, k) for k in (SOURCE, TARGET, _PRESENT))
         require(min(source, target) >= 0, f"{path}: the header needs both source and target.")
         if present < 0:
             _refuse_unfamiliar_flags(table, skip=(source, target))
@@ -103,10 +93,6 @@ def read_truth(path: PathLike, species: Sequence[str]) -> Bool[np.ndarray, "targ
     table.refuse(~real & truth[targets, sources], target, "is listed both as a link and as none")
     require(truth.any(), f"{path} lists no links.")
     return truth
-
-
-def _column(header: Sequence[str], heading: str) -> int:
-    return next((i for i, cell in enumerate(header) if re.fullmatch(heading, cell.lower())), -1)
 
 
 def _refuse_unfamiliar_flags(table: Table, skip: Collection[int]) -> None:

@@ -1,8 +1,11 @@
 """Delimited text, as people and spreadsheets save it."""
 
 import csv
+import gzip
 import io
 import re
+import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from pathlib import Path
@@ -88,10 +91,36 @@ def read_table(
     require(headers or first_rows, f"{path} has no {expected}.")
     # A line of notes can look like a header, but is not as wide as the real one.
     start, separator, first = max(headers, key=lambda h: len(h[2])) if headers else first_rows[0]
-    header, width = (first if headers else []), len(first)
-
     _refuse_lost_rows(path, lines, start, headers)
-    if header and is_label(header[0]):
+    labels = [i for i, cell in enumerate(first) if not headers or is_label(cell)]
+    return _parse(path, lines, start, separator, first if headers else [], len(first), labels)
+
+
+def read_grid(path: PathLike, is_header: Callable[[list[str]], bool] = lambda _: False) -> Table:
+    """A table whose headings may be any names, and whose first column names the rows.
+
+    If `is_header` recognises a line, that is the header, and every column is text.
+    """
+    path = Path(path)
+    lines = _read_lines(path)
+    if headers := _find(lines, is_header):
+        start, separator, header = max(headers, key=lambda found: len(found[2]))
+        _refuse_lost_rows(path, lines, start, headers)
+        return _parse(path, lines, start, separator, header, len(header), range(len(header)))
+    start, separator, header = _find_grid(path, lines)
+    return _parse(path, lines, start, separator, header, len(header), [0])
+
+
+def _parse(
+    path: Path,
+    lines: list[str],
+    start: int,
+    separator: str,
+    header: list[str],
+    width: int,
+    labels: Sequence[int],
+) -> Table:
+    if header and 0 in labels:
         _refuse_numbered_names(path, lines, start, separator, width)
 
     rows = {
@@ -103,6 +132,8 @@ def read_table(
     require(rows, f"{path} has no rows below its header.")
     _require_width(path, rows, separator, width)
 
+    blanks: Any = {i: [""] if i in labels else ["", "NA", "NaN"] for i in range(width)}
+
     def parse(dtype: Any) -> pd.DataFrame:
         return pd.read_csv(
             io.StringIO("\n".join(rows.values())),
@@ -112,11 +143,11 @@ def read_table(
             dtype=dtype,
             skipinitialspace=True,
             keep_default_na=False,
-            na_values=[""],
+            na_values=blanks,
             low_memory=False,
         ).set_axis(list(rows))
 
-    cells = parse({i: str for i in range(width) if not header or is_label(header[i])})
+    cells = parse(dict.fromkeys(labels, str))
     # Beside decimal commas, 1.200 may mean 1200, so no cell can be taken as pandas read it.
     decimal_comma = _has_decimal_commas(cells)
     return Table(path, header, parse(str) if decimal_comma else cells, decimal_comma)
@@ -143,11 +174,16 @@ def _clean(cell: str) -> str:
 def _read_lines(path: Path) -> list[str]:
     try:
         require(path.stat().st_size <= MAX_BYTES, f"{path} is over the limit of 1 GiB.")
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        opener = gzip.open if path.suffix.lower() == ".gz" else open
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(
+            f"Cannot read {path}: {getattr(error, 'strerror', None) or error}."
+        ) from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    require(len(text) <= MAX_BYTES, f"{path} unpacks to over the limit of 1 GiB.")
     require(text.strip(), f"{path} is empty.")
     require("\0" not in text, f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.")
     return [line.strip(" ") for line in text.split("\n")]
@@ -170,6 +206,31 @@ def _find(
         if found:
             return found
     return []
+
+
+def _find_grid(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
+    """The header of the rows that most of the early lines resemble in separator and width."""
+    found = _find(lines, lambda _: True)
+    shapes = {(place, mark): len(next(_split([lines[place]], mark))) for place, mark, _ in found}
+    body = [line for line in found if not lines[line[0]].startswith("#")]
+    require(body, f"{path} has no table of two or more columns.")
+    votes = Counter((mark, shapes[place, mark]) for place, mark, _ in body)
+    separator, width = max(votes, key=lambda s: (votes[s], -_SEPARATORS.index(s[0]), s[1]))
+    early = {place: cells for place, mark, cells in found if mark == separator}
+    start = next(p for p, mark, _ in body if mark == separator and shapes[p, mark] == width)
+    if start and all(is_number(cell) for cell in early[start][1:]):
+        # R leaves out the first heading, and some programs put a # before the header.
+        above = early.get(start - 1, [])
+        if len(above) == width - 1 and not lines[start - 1].startswith("#"):
+            return start - 1, separator, ["", *above]
+        if len(above) == width:
+            return start - 1, separator, above
+    return start, separator, early[start]
+
+
+def is_number(cell: str) -> bool:
+    """Or the mark of a missing one."""
+    return cell.lower() in _MISSING or bool(re.fullmatch(r"[+-]?[\d.,]+(?:[eE][+-]?\d+)?", cell))
 
 
 def _refuse_lost_rows(

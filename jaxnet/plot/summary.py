@@ -4,20 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
-from jaxnet.core.errors import MissingExtraError
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.estimators.fit import Fit
 from jaxnet.io.files import PathLike, atomically
 from jaxnet.metrics import Scores
-
-try:
-    from matplotlib.axes import Axes
-    from matplotlib.colors import ListedColormap
-    from matplotlib.figure import Figure
-    from matplotlib.patches import Patch
-except ModuleNotFoundError as error:
-    raise MissingExtraError("plot") from error
 
 _OUTCOMES = {"": "#f3f3f3", "missed": "#b9c6d3", "false": "#d55e00", "found": "#0072b2"}
 _SERIES_SHOWN = 4

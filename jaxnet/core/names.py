@@ -1,0 +1,30 @@
+"""Names and column headings, as people write them."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from jaxnet.core.errors import require, shortlist
+
+_SUFFIX = r"s?([ _.]?(gene)?[ _.]?(name|id|symbol)?)"
+SOURCE = rf"(source|regulator|tf|transcription[ _.]?factor|from){_SUFFIX}"
+TARGET = rf"(target|regulated|to|gene){_SUFFIX}"
+
+
+def find_column(header: Sequence[str], heading: str) -> int:
+    """The first column whose heading matches, in any letter case, or -1."""
+    return next((i for i, cell in enumerate(header) if re.fullmatch(heading, cell.lower())), -1)
+
+
+def distinct(names: tuple[str, ...], what: str) -> tuple[str, ...]:
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    require(not repeated, f"{what} must differ, but these repeat: {shortlist(repeated)}.")
+    return names
+
+
+def finder(names: Sequence[str]) -> Callable[[str], int]:
+    """Gives a name's place, or -1. Case counts only between names that differ in nothing else."""
+    spellings = Counter(name.lower() for name in names)
+    folded = {name.lower(): i for i, name in enumerate(names) if spellings[name.lower()] == 1}
+    exact = {name: i for i, name in enumerate(names)}
+    return lambda name: exact.get(name, folded.get(name.lower(), -1))

@@ -1,0 +1,64 @@
+"""A solution in the data's units, with NaN for whatever the data do not determine."""
+
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxnet.core.arrays import divide
+from jaxnet.core.status import Status
+from jaxnet.nca.alternation import Prior, Solved
+from jaxnet.nca.convention import conventional
+from jaxnet.nca.estimation import Scaled
+from jaxnet.nca.probe import Determined, settled
+from jaxnet.nca.shrinkage import shrinkage_of
+from jaxnet.nca.wiring import Activities, Weights, Wiring
+
+
+@eqx.filter_jit
+def present(
+    wiring: Wiring,
+    data: Scaled,
+    solved: Solved,
+    prior: Prior,
+    known: Determined,
+    errors: tuple[Weights, Activities] | None,
+    independent: Any,
+    fixed: bool,
+) -> dict[str, Any]:
+    """The arrays of a `Factorization`. `independent` counts the samples that are."""
+    state = solved.state
+    genes = settled(wiring, known.activities, data.measured)[0] & (wiring.degrees() <= independent)
+    shown = fixed | known.weights[wiring.columns] | genes[wiring.rows] | ~wiring.present
+    units = (1, data.size) if fixed else (data.size, 1)
+
+    def masked(weights: Weights, activities: Activities) -> tuple[Array, Array]:
+        return (
+            wiring.matrix(jnp.where(shown & data.finite, weights * units[0], jnp.nan)),
+            jnp.where(known.activities & data.finite, activities * units[1], jnp.nan),
+        )
+
+    weights, activities = masked(*conventional(wiring, state, known.activities, fixed))
+    weight_errors, activity_errors = masked(*errors) if errors else (None, None)
+    fitted = wiring.mix(state.weights, state.activities)
+    values = jnp.where(data.measured, data.values, 0)
+    total, counts = jnp.sum(values**2), data.measured.sum(1, dtype=values.dtype)
+    status = jnp.select(
+        [~data.finite, ~jnp.isfinite(fitted).all(), ~solved.converged],
+        [Status.NOT_FINITE, Status.DIVERGED, Status.STEP_LIMIT],
+        Status.OK,
+    )
+    return {
+        "weights": weights,
+        "activities": activities,
+        "fitted": jnp.where(known.fitted & data.finite, data.offsets + data.size * fitted, jnp.nan),
+        "shrinkage": jnp.ones_like(state.noise) if fixed else shrinkage_of(state, prior),
+        "noise": data.size * jnp.sqrt(state.noise),
+        "explained": 1 - divide(jnp.sum((values - fitted) ** 2, where=data.measured), total),
+        "baseline": divide(divide(values.sum(1) ** 2, counts).sum(), total),
+        "steps": solved.steps,
+        "status": status,
+        "activity_errors": activity_errors,
+        "weight_errors": weight_errors,
+    }
