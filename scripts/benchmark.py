@@ -15,6 +15,12 @@ SECTIONS = {
     "paper": "accuracy",
     "defaults": "accuracy",
     "public": "accuracy",
+    "verdicts": "nca_speed",
+    "batches": "nca_speed",
+    "fits": "nca_speed",
+    "large": "nca_speed",
+    "recovery": "nca_accuracy",
+    "yeast": "nca_accuracy",
 }
 
 

@@ -5,6 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int, UInt32
 
+from jaxnet.nca.generic import scramble
+
 Words = UInt32[Array, "rows words"]
 
 
@@ -33,10 +35,5 @@ def is_first(words: Words) -> Bool[Array, " rows"]:
 
 
 def _hash(words: Words, seed: int) -> UInt32[Array, " rows"]:
-    salts = np.random.default_rng(seed).integers(
-        2**32, size=(3, 1, words.shape[1]), dtype=np.uint32
-    )
-    mixed = words ^ salts[0]
-    for salt in salts[1:]:
-        mixed = (mixed ^ (mixed >> 16)) * (salt | 1)
-    return (mixed ^ (mixed >> 16)).sum(1, dtype=np.uint32)
+    salts = scramble(2 * jnp.arange(1, words.shape[1] + 1, dtype=np.uint32) + seed)
+    return scramble(words ^ salts[None]).sum(1, dtype=np.uint32)

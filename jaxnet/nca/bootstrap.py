@@ -1,22 +1,19 @@
 """Standard errors, from refitting the fit plus noise like its own."""
 
-from collections.abc import Callable
-
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxnet.core.arrays import divide
-from jaxnet.nca import alternation
-from jaxnet.nca.alternation import Prior, Settings, State
+from jaxnet.nca.alternation import alternate
 from jaxnet.nca.convention import conventional
+from jaxnet.nca.rounds import Prior, Settings, State, residuals_of, solve_activities, weights_used
 from jaxnet.nca.wiring import Activities, Expression, Weights, Wiring
 
 _POOLING = 5  # residuals' worth
 
 
-@eqx.filter_jit
+@jax.jit
 def standard_errors(
     wiring: Wiring,
     data: Expression,
@@ -27,20 +24,21 @@ def standard_errors(
     keys: Array,
 ) -> tuple[Weights, Activities]:
     """One draw per key. `steady` marks the determined activities."""
-    draw, knowable = _sampler(wiring, data, state, prior, settings)
+    fitted = wiring.mix(state.weights, state.activities)
+    noise, knowable = _noise_levels(wiring, data, state, prior, settings)
     estimate = conventional(wiring, state, steady, settings.fixed)
     # The pattern's values are drawn anew too. They may be off by as much as the prior says, and
     # by as much again as the data could not have noticed.
-    known = prior.centre != 0
     variance = jnp.where(prior.precision > 0, 1 / prior.precision, divide(state.noise, prior.pull))
     doubt = jnp.sqrt(variance + state.noise / (data.shape[1] * state.power))
 
     def add(total: tuple[Array, Array], key: Array) -> tuple[tuple[Array, Array], None]:
         noise_key, prior_key = jax.random.split(key)
-        centre = state.weights + doubt * jax.random.normal(prior_key, doubt.shape, doubt.dtype)
-        drawn = draw(noise_key), state, prior._replace(centre=jnp.where(known, centre, 0))
-        found = alternation.alternate(wiring, *drawn, steady.any(1), settings)
-        # The signs are those of the start, even where the convention hangs by a thread.
+        drawn = fitted + noise * jax.random.normal(noise_key, data.shape, data.dtype)
+        centre = state.weights + doubt * jax.random.normal(prior_key, doubt.shape, data.dtype)
+        drawn_prior = prior._replace(centre=jnp.where(prior.centre != 0, centre, 0))
+        found = alternate(wiring, drawn, state, drawn_prior, steady.any(1), settings)
+        # The signs follow the estimate's, even where the convention hangs by a thread.
         again = conventional(wiring, found.state, steady, settings.fixed, like=estimate[0])
         return jax.tree.map(lambda t, a, b: t + (a - b) ** 2, total, again, estimate), None
 
@@ -48,27 +46,22 @@ def standard_errors(
     return jax.tree.map(lambda t: jnp.where(knowable, jnp.sqrt(t / len(keys)), jnp.nan), total)
 
 
-def _sampler(
+def _noise_levels(
     wiring: Wiring, data: Expression, state: State, prior: Prior, settings: Settings
-) -> tuple[Callable[[Array], Expression], Array]:
-    """Normal noise at each gene's and sample's own level, and whether the residuals tell it."""
-    fitted = wiring.mix(state.weights, state.activities)
-    ridge = alternation.ridge_of(state, settings)
-    covariance = alternation.activity_step(wiring, fitted, state.weights, state.activities, ridge)[
-        1
-    ]
-    leverage = wiring.per_gene(
-        state.weights * wiring.times(wiring.blocks(covariance), state.weights)
-    )
-    counts = jnp.sum(~jnp.isnan(data), 1, dtype=data.dtype)
-    left = jnp.clip(1 - leverage, 0, 1)
-    if not settings.fixed:
-        spent = alternation.weights_used(
-            wiring, counts, state, alternation.penalty_of(state, prior)
-        )
-        left *= 1 - divide(spent, counts)
+) -> tuple[Expression, Array]:
+    """Each value's standard deviation, by gene and by sample, and whether residuals can tell."""
     measured = ~jnp.isnan(data)
-    squares = alternation.residuals_of(wiring, data, state, settings.robust) ** 2
+    counts = measured.sum(1, dtype=data.dtype)
+    _, covariance, _ = solve_activities(
+        wiring, state.weights, state.activities, state.ridge(settings)
+    )
+    leverages = state.weights * wiring.times(wiring.blocks(covariance), state.weights)
+    # The share of a gene's noise that the fit leaves in its residuals.
+    left = jnp.clip(1 - wiring.per_gene(leverages), 0, 1)
+    if not settings.fixed:
+        spent = weights_used(wiring, counts, state.power, prior.penalty(state.noise))
+        left *= 1 - divide(spent, counts)
+    squares = residuals_of(wiring, data, state, settings.robust) ** 2
     expected = measured * left[:, None]
     typical = divide(squares.sum(), expected.sum())
 
@@ -77,9 +70,5 @@ def _sampler(
         own = divide(squares.sum(axis, keepdims=True), typical)
         return (own + _POOLING) / (expected.sum(axis, keepdims=True) + _POOLING)
 
-    spread = jnp.where(measured, jnp.sqrt(state.noise * level(0) * level(1)), jnp.nan)
-
-    def draw(key: Array) -> Expression:
-        return fitted + spread * jax.random.normal(key, data.shape, data.dtype)
-
-    return draw, expected.sum() >= 1
+    levels = jnp.sqrt(state.noise * level(0) * level(1))
+    return jnp.where(measured, levels, jnp.nan), expected.sum() >= 1

@@ -5,18 +5,18 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxnet.core.arrays import divide
-from jaxnet.nca.alternation import State
+from jaxnet.nca.rounds import State
 from jaxnet.nca.wiring import Activities, Weights, Wiring
 
 
 @jax.jit
 def oriented(wiring: Wiring, state: State, like: Weights) -> State:
-    """With signs that make the weights agree with `like` on balance, or else sum above 0."""
+    """With weights of strength 1 that agree with `like` on balance, or else sum above 0."""
     agreement = wiring.per_regulator(state.weights * like)
     agreement = jnp.where(agreement == 0, wiring.per_regulator(state.weights), agreement)
-    signs = jnp.where(agreement < 0, -1, 1).astype(like.dtype)
-    weights = signs[wiring.columns] * state.weights
-    return state._replace(weights=weights, activities=signs[:, None] * state.activities)
+    scales = jnp.where(agreement < 0, -1, 1) * wiring.strength(state.weights, wiring.present)
+    weights = divide(state.weights, scales[wiring.columns])
+    return state._replace(weights=weights, activities=scales[:, None] * state.activities)
 
 
 def conventional(
@@ -27,8 +27,5 @@ def conventional(
         scales = wiring.strength(wiring.values, wiring.values != 0)
         return wiring.values, divide(state.activities, scales[:, None])
     state = oriented(wiring, state, wiring.values if like is None else like)
-    squares = jnp.sum(state.activities**2, 1, where=steady)
-    scales = jnp.where(
-        steady.any(1), jnp.sqrt(divide(squares, steady.sum(1, dtype=squares.dtype))), 1
-    )
+    scales = jnp.where(steady.any(1), jnp.sqrt(jnp.mean(state.activities**2, 1, where=steady)), 1)
     return state.weights * scales[wiring.columns], divide(state.activities, scales[:, None])

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from jaxnet.core.arrays import divide, matmul
+from jaxnet.nca.generic import generic
 from jaxnet.nca.wiring import Expression, Weights, Wiring
 
 _LANCZOS_STEPS = 10
@@ -23,12 +24,8 @@ def fast_nca(
 
     `data` has no gaps, `rank` is that of W, and `determined` tells whose weights are.
     """
-    # Any directions in general position will do, so this is no source of randomness.
-    keys = jax.random.split(jax.random.key(0), 3)
-    start, nudge = (
-        wiring.present * jax.random.normal(k, wiring.rows.shape, data.dtype) for k in keys[:2]
-    )
-    basis, triangle = _signal_space(data, min(wiring.shape[1], *data.shape), keys[2])
+    start, nudge = (wiring.present * generic(wiring.rows.shape, data.dtype, i) for i in (0, 1))
+    basis, triangle = _signal_space(data, min(wiring.shape[1], *data.shape))
     sizes = jnp.abs(jnp.diag(triangle))
     data_rank = jnp.sum(sizes > 30 * jnp.finfo(data.dtype).eps * sizes.max())
     basis *= (jnp.arange(basis.shape[1]) < rank)[None]
@@ -38,9 +35,9 @@ def fast_nca(
     return weights + misfit[wiring.columns] * _unit(wiring, nudge), data_rank
 
 
-def _signal_space(data: Expression, width: int, key: Array) -> tuple[Array, Array]:
+def _signal_space(data: Expression, width: int) -> tuple[Array, Array]:
     if width < data.shape[1]:
-        sketch = matmul(data, jax.random.normal(key, (data.shape[1], width), data.dtype))
+        sketch = matmul(data, generic((data.shape[1], width), data.dtype, 2))
         data = matmul(data, jnp.linalg.qr(matmul(data.T, sketch))[0])
     return jnp.linalg.qr(data)
 

@@ -3,22 +3,21 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from jaxnet.core.arrays import fall_back, is_traced, require_key, require_positive
 from jaxnet.core.errors import require, require_count
 from jaxnet.core.status import raise_on_failure
-from jaxnet.nca.alternation import Settings
 from jaxnet.nca.bootstrap import standard_errors
 from jaxnet.nca.dataset import Dataset, align
-from jaxnet.nca.estimation import Plan, Scaled, estimate, scale
+from jaxnet.nca.estimation import Plan, estimate
 from jaxnet.nca.factorization import Factorization
 from jaxnet.nca.fastnca import fast_nca
 from jaxnet.nca.presentation import present
 from jaxnet.nca.probe import Determined, probe
-from jaxnet.nca.shrinkage import pattern_weights
+from jaxnet.nca.rounds import Settings
+from jaxnet.nca.scaling import Scaled, scale
 from jaxnet.nca.structure import Structure, structure
 from jaxnet.nca.verdict import Verdict, conclude, determined
 from jaxnet.nca.wiring import Weights, Wiring
@@ -86,7 +85,7 @@ def fit(
     start, independent = _start(wiring, wired, data, samples, fixed)
     verdict, known = _judge(dataset, wired, data, independent, fixed)
 
-    numbers = (None if x is None else jnp.asarray(x, dtype) for x in (ridge, tolerance, max_steps))
+    numbers = (None if x is None else np.asarray(x, dtype) for x in (ridge, tolerance, max_steps))
     settings = Settings(*numbers, robust=robust, fixed=fixed)
     rough = data.gaps | robust | (independent < wired.ranks[0])
     plan = Plan(shrinkage, keep_signs, signed, rough, verdict.activities)
@@ -110,7 +109,7 @@ def _start(
 ) -> tuple[Weights, int]:
     """The first weights, and how many samples count, as some may be mixtures of the others."""
     if fixed:
-        return pattern_weights(wiring), samples
+        return wiring.values, samples
     weights, rank = fast_nca(wiring, data.filled, wired.ranks[0], wired.weights)
     repeats = not is_traced(rank) and int(rank) < min(samples, wired.ranks[0])
     return weights, int(rank) if repeats else samples

@@ -2,21 +2,22 @@
 
 from typing import Any
 
-import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxnet.core.arrays import divide
 from jaxnet.core.status import Status
-from jaxnet.nca.alternation import Prior, Solved
+from jaxnet.nca.alternation import Solved
 from jaxnet.nca.convention import conventional
-from jaxnet.nca.estimation import Scaled
 from jaxnet.nca.probe import Determined, settled
+from jaxnet.nca.rounds import Prior
+from jaxnet.nca.scaling import Scaled
 from jaxnet.nca.shrinkage import shrinkage_of
 from jaxnet.nca.wiring import Activities, Weights, Wiring
 
 
-@eqx.filter_jit
+@jax.jit(static_argnames="fixed")
 def present(
     wiring: Wiring,
     data: Scaled,

@@ -8,18 +8,18 @@ is only barely determined counts as undetermined.
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import eval_context
 from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, Bool
 
 from jaxnet.core.arrays import divide, is_traced
+from jaxnet.nca.generic import generic
 from jaxnet.nca.pattern import Pattern
-from jaxnet.nca.shrinkage import pattern_weights
 from jaxnet.nca.wiring import Activities, Expression, Weights, Wiring
 
 _MAX_STEPS = 500
@@ -42,7 +42,7 @@ def probe(pattern: Pattern, measured: Any, fixed: bool) -> Determined:
     degrees = np.bincount(pattern.rows, minlength=len(measured))
     lost = (degrees > measured.sum(1)) & (not fixed)
     # Nothing here is traced, so float64 cannot leak into a caller's transformation.
-    with jax.ensure_compile_time_eval(), jax.enable_x64(True):
+    with eval_context(), jax.enable_x64(True):
         wiring = Wiring(pattern.keep(~lost[pattern.rows]), np.dtype(float))
         activities, weights, fitted = jax.device_get(_probe(wiring, measured, fixed))
     spoilt = np.bincount(pattern.columns, lost[pattern.rows], len(weights)) > 0
@@ -57,17 +57,15 @@ def settled(wiring: Wiring, steady: Array, measured: Array) -> tuple[Array, Arra
     return genes, known & genes[:, None]
 
 
-@partial(jax.jit, static_argnames="fixed")
+@jax.jit(static_argnames="fixed")
 def _probe(wiring: Wiring, measured: Bool[Array, "genes samples"], fixed: bool) -> Determined:
     dtype = wiring.values.dtype
-    # The answer is the same at almost every point, so this is no source of randomness.
-    keys = jax.random.split(jax.random.key(0), 3)
-    activities, move = (_generic(k, (wiring.shape[1], measured.shape[1]), dtype) for k in keys[:2])
+    activities, move = (generic((wiring.shape[1], measured.shape[1]), dtype, i) for i in (0, 1))
     counts = measured.sum(1, dtype=dtype)
     if fixed:
-        weights, spare = pattern_weights(wiring), counts
+        weights, spare = wiring.given(), counts
     else:
-        weights = wiring.present * _generic(keys[2], wiring.rows.shape, dtype)
+        weights = wiring.present * generic(wiring.rows.shape, dtype, 2)
         spare = counts - wiring.degrees()
     telling = measured & (spare > 0)[:, None]
     absorb = _absorber(wiring, activities, measured, spare >= 0) if not fixed else None
@@ -104,12 +102,6 @@ def _probe(wiring: Wiring, measured: Bool[Array, "genes samples"], fixed: bool) 
         wiring.per_regulator((loose & wiring.present & ~genes[wiring.rows]).astype(dtype)) == 0,
         measured | fitted | ((jnp.abs(change) < still) & (spare >= 0)[:, None]),
     )
-
-
-def _generic(key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
-    """Values of either sign that are neither near zero nor large."""
-    values = jax.random.uniform(key, shape, dtype, -1, 1)
-    return values + jnp.where(values < 0, -0.5, 0.5).astype(dtype)
 
 
 def _absorber(

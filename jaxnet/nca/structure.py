@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import eval_context
 from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Bool, Int
 
@@ -41,6 +42,8 @@ def structure(pattern: Pattern) -> Structure:
 
 def core(pattern: Pattern, determined: Any) -> Bool[Array, " regulators"]:
     """The largest set of determined regulators that is identifiable on genes all its own."""
+    if not is_traced(determined) and (determined.all() or not determined.any()):
+        return determined
     return _run(_core, pattern, determined)[: pattern.shape[1]]
 
 
@@ -91,7 +94,7 @@ def _run(work: Callable[..., Any], pattern: Pattern, *flags: Any) -> Any:
     if traced:
         return _compiled(work, genes, on_cpu(), graph, *flags)
     flags = tuple(np.pad(flag, (0, regulators - len(flag))) for flag in flags)
-    with jax.ensure_compile_time_eval(), jax.default_device(jax.local_devices(backend="cpu")[0]):
+    with eval_context(), jax.default_device(jax.local_devices(backend="cpu")[0]):
         return jax.device_get(_compiled(work, genes, False, graph, *flags))
 
 

@@ -135,6 +135,14 @@ class Wiring(eqx.Module):
         count = self.per_regulator(among.astype(weights.dtype))
         return jnp.sqrt(divide(self.per_regulator(weights**2), count))
 
+    def normalized(self, weights: Weights) -> Weights:
+        """With a strength of 1."""
+        return divide(weights, self.strength(weights, self.present)[self.columns])
+
+    def given(self) -> Weights:
+        """The pattern's values, with a strength of 1 where their signs are known."""
+        return divide(self.values, self.strength(self.values, self.values != 0)[self.columns])
+
     def _join(self, pieces: list[Array]) -> Weights:
         edges = jnp.concatenate([bucket.ravel() for bucket in self.buckets])
         joined = jnp.concatenate([piece.ravel() for piece in pieces])
