@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import structural_rank
 
 
 def scipy_ranks(edges: Any) -> tuple[list[int], float]:
-    """The L + 1 structural ranks of a sparse pattern, and the seconds spent inside SciPy's calls."""
+    """The L + 1 structural ranks of a sparse pattern, and the seconds inside SciPy's calls."""
     by_gene, by_regulator, ranks, inside = edges.tocsr(), edges.tocsc(), [], 0.0
     for targets in [[], *np.split(by_regulator.indices, by_regulator.indptr[1:-1])]:
         kept = np.ones(edges.shape[0], bool)

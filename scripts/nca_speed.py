@@ -26,9 +26,8 @@ NETWORKS = {
 
 
 def peak_memory() -> None:
-    print(
-        f"\nThe process peaked at {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB."
-    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(f"\nThe process peaked at {peak:.2f} GB.")
 
 
 def verdicts(seeds: Sequence[int]) -> None:

@@ -14,12 +14,18 @@ def trial(key):
     fit = jn.reconstruct(jn.egfr_data(key=key, runs=4, samples=6), key=key)
     return jn.score(fit, jn.egfr().links).aupr
 
+def regulators(key):
+    edges = jax.random.bernoulli(key, 0.3, (20, 4))
+    fit = jn.nca.fit(jax.random.normal(key, (20, 6)), edges, bootstrap=2, key=key)
+    return fit, jn.nca.ordered.decompose(edges), jn.nca.binary_rank(edges)
+
 keys = jax.random.split(jax.random.key(0), 2)
-module = jax.export.export(jax.jit(jax.vmap(trial)), platforms=["cuda"])(keys).mlir_module()
-print("cusolver" in module or "cu_" in module, "callback" in module)
+for work in trial, lambda key: jax.tree.leaves(regulators(key)):
+    module = jax.export.export(jax.jit(jax.vmap(work)), platforms=["cuda"])(keys).mlir_module()
+    print("cusolver" in module or "cu_" in module, "callback" in module)
 """
 
 
 def test_a_batch_of_trials_lowers_for_cuda_without_host_callbacks():
     result = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True)
-    assert result.stdout.split() == ["True", "False"], result.stderr
+    assert result.stdout.split() == ["True", "False"] * 2, result.stderr

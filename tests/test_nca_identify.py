@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from nca_reference import PAPER, by_jacobian, pattern, patterns, structural_ranks
 
 import jaxnet as jn
-from jaxnet.nca import structure
+from jaxnet.core import arrays
 
 FIELDS = "ranks", "activities", "weights", "core", "confounded", "targets"
 
@@ -106,7 +106,8 @@ def test_ranks_where_repairs_take_long_paths(seed):
 @pytest.mark.usefixtures("float32")
 @pytest.mark.parametrize("on_cpu", [True, False])
 def test_a_batch_gives_what_each_pattern_gives(monkeypatch, on_cpu):
-    monkeypatch.setattr(structure, "on_cpu", lambda: on_cpu)
+    monkeypatch.setattr(arrays, "on_cpu", lambda: on_cpu)
+    jax.clear_caches()
     batch = np.random.default_rng(0).random((60, 9, 6)) < np.linspace(0, 0.8, 60)[:, None, None]
     together = jax.jit(jax.vmap(lambda edges: jn.nca.identify(edges)))(batch)
     for item, edges in enumerate(batch):

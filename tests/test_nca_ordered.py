@@ -126,3 +126,15 @@ def test_liaos_conditions():
     assert not jn.nca.liao_conditions(weights, activities[:, :4]).activities
     with pytest.raises(jn.InputError, match="Cannot multiply"):
         jn.nca.liao_conditions(weights, activities.T)
+
+
+def test_where_the_paper_and_the_right_test_differ():
+    def verdicts(edges):
+        return bool(ordered.compatible(edges)), bool(jn.nca.identify(edges).identifiable)
+
+    smallest, fragile = pattern("001,011,101,110,110"), pattern("0100,0101,1010,0011,1001,1100")
+    assert verdicts(EXAMPLE) == verdicts(smallest) == verdicts(fragile[::-1]) == (False, True)
+    assert verdicts(fragile) == (True, True)
+    assert verdicts(ordered.reduce(smallest)) == (False, False)
+    for edges, size in (pattern("011,101,110"), 2), (pattern("0001,0110,0111,1010"), 4):
+        assert (np.sum(ordered.matching(edges) >= 0), jn.nca.binary_rank(edges)) == (size, 3)

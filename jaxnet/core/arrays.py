@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.core import Tracer
+from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Bool, Float
 
 from jaxnet.core.errors import InputError, require
@@ -25,6 +26,11 @@ def is_traced(*trees: Any) -> bool:
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
+
+
+def in_turn(function: Callable[..., T]) -> Callable[..., T]:
+    """On a CPU, `vmap` takes its items one by one: each stays in cache, and none waits."""
+    return sequential_vmap(function) if on_cpu() else function
 
 
 def as_floats(value: Any, name: str) -> Float[Array, "..."]:

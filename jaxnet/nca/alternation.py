@@ -25,6 +25,7 @@ def alternate(
     Nesterov's momentum, dropped whenever it points uphill, takes about the square root of the
     rounds that plain alternation needs.
     """
+    counts = jnp.sum(~jnp.isnan(data), 1, dtype=data.dtype)
 
     def step(carry: tuple[Any, ...]) -> tuple[Any, ...]:
         (state, steps, _), velocity, streak = carry
@@ -33,7 +34,7 @@ def alternate(
             weights=state.weights + push * velocity[0],
             activities=state.activities + push * velocity[1],
         )
-        new, downhill = one_round(wiring, data, ahead, prior, settings)
+        new, downhill = one_round(wiring, data, counts, ahead, prior, settings)
         velocity = _minus(new, state)
         streak = jnp.where(jnp.sum(downhill * velocity[settings.fixed]) > 0, streak + 1, 0)
         return (
@@ -58,7 +59,9 @@ def _settled(wiring: Wiring, old: State, new: State, watched: Array, settings: S
         move -= stretch[:, None] * new.activities
     allowed = settings.tolerance**2 * new.noise + rounding * (1 + loads)
     moving = jnp.any(watched & (loads * jnp.mean(move**2, 1) > allowed))
-    return ~(moving | (jnp.abs(new.noise - old.noise) > settings.tolerance * new.noise + rounding))
+    # On exact data the noise only falls, and a slow fall must not pass for the end.
+    moving |= jnp.abs(new.noise - old.noise) > settings.tolerance / 10 * new.noise + rounding
+    return ~moving
 
 
 def _minus(one: State, other: State) -> tuple[Weights, Activities]:

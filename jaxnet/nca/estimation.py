@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxnet.core.arrays import fall_back
+from jaxnet.core.arrays import fall_back, in_turn
 from jaxnet.nca.alternation import Solved, alternate
 from jaxnet.nca.convention import oriented
 from jaxnet.nca.generic import generic
@@ -82,6 +82,7 @@ def _first_stage(
 
 
 @jax.jit
+@in_turn
 def _best(
     wiring: Wiring,
     data: Scaled,

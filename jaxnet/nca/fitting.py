@@ -36,7 +36,7 @@ def fit(
     ridge: float | None = None,
     bootstrap: int = 0,
     key: Array | None = None,
-    tolerance: float = 1e-3,
+    tolerance: float = 5e-3,
     max_steps: int = 5000,
     throw: bool = True,
 ) -> Factorization:
@@ -110,9 +110,12 @@ def _start(
     """The first weights, and how many samples count, as some may be mixtures of the others."""
     if fixed:
         return wiring.values, samples
-    weights, rank = fast_nca(wiring, data.filled, wired.ranks[0], wired.weights)
-    repeats = not is_traced(rank) and int(rank) < min(samples, wired.ranks[0])
-    return weights, int(rank) if repeats else samples
+    weights, full_rank = fast_nca(wiring, data.filled, wired.ranks[0], wired.weights)
+    if _may_be(full_rank):
+        return weights, samples
+    rounding = 30 * np.finfo(data.filled.dtype).eps
+    rank = int(np.linalg.matrix_rank(np.asarray(data.filled, float), rtol=rounding))
+    return weights, rank if rank < min(samples, wired.ranks[0]) else samples
 
 
 def _judge(

@@ -11,7 +11,6 @@ clipped under Huber's loss. The data have a mean square of 1.
 from typing import Any, NamedTuple
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, Float
@@ -66,23 +65,25 @@ class State(NamedTuple):
         return settings.ridge
 
 
-@jax.jit
 def begin(wiring: Wiring, data: Expression, weights: Weights) -> State:
     """The least-squares activities for these weights. `data` has no gaps."""
     weights = wiring.normalized(weights)
     slope = wiring.collect(weights, data)
     activities, _, used = solve_activities(wiring, weights, slope, 0.0)
-    noise = (jnp.sum(data**2) - jnp.sum(activities * slope)) / data.size
+    freedom = jnp.maximum((len(data) - used) * data.shape[1] - wiring.present.sum(), data.size / 2)
+    noise = (jnp.sum(data**2) - jnp.sum(activities * slope)) / freedom.astype(data.dtype)
     noise = jnp.maximum(noise, jnp.finfo(data.dtype).eps)
     return State(weights, activities, noise, jnp.ones_like(used), used)
 
 
 def one_round(
-    wiring: Wiring, data: Expression, old: State, prior: Prior, settings: Settings
+    wiring: Wiring, data: Expression, counts: Array, old: State, prior: Prior, settings: Settings
 ) -> tuple[State, Weights | Activities]:
-    """Also the way downhill from `old`: in the weights, or in the activities if those are fixed."""
-    samples, counts = data.shape[1], jnp.sum(~jnp.isnan(data), 1, dtype=data.dtype)
-    load = matmul(wiring.degrees(), counts)
+    """Also the way downhill from `old`: in the weights, or in the activities if those are fixed.
+
+    `counts` holds how often each gene was measured.
+    """
+    samples, load = data.shape[1], matmul(wiring.degrees(), counts)
     old = old._replace(power=jnp.maximum(1 - old.noise, _LEAST_SIGNAL) * divide(counts.sum(), load))
     ridge, penalty = old.ridge(settings), prior.penalty(old.noise)
 
@@ -119,7 +120,8 @@ def one_round(
 
 
 def residuals_of(wiring: Wiring, data: Expression, state: State, robust: bool) -> Expression:
-    residuals = jnp.where(jnp.isnan(data), 0, data - wiring.mix(state.weights, state.activities))
+    residuals = wiring.mix(-state.weights, state.activities, onto=data)
+    residuals = jnp.where(jnp.isnan(data), 0, residuals)
     limit = _HUBER * jnp.sqrt(state.noise)
     return jnp.clip(residuals, -limit, limit) if robust else residuals
 

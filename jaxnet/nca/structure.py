@@ -8,10 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.core import eval_context
-from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Bool, Int
 
-from jaxnet.core.arrays import is_traced, on_cpu
+from jaxnet.core.arrays import in_turn, is_traced
 from jaxnet.nca.matching import Graph, count_targets, survey
 from jaxnet.nca.pattern import Pattern, as_pattern
 
@@ -61,14 +60,16 @@ def _core(graph: Graph, determined: Array, gene_count: int) -> Array:
         rest = graph._replace(genes=jnp.where(tainted[graph.genes], gene_count, graph.genes))
         return _structure(rest, gene_count).activities, inside
 
+    def shrinking(carry: tuple[Array, Array]) -> Array:
+        return (carry[0] != carry[1]).any() & carry[0].any()
+
     start = determined, count_targets(graph, gene_count) > 0
-    return jax.lax.while_loop(lambda carry: (carry[0] != carry[1]).any(), drop_outsiders, start)[0]
+    return jax.lax.while_loop(shrinking, drop_outsiders, start)[0]
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
-def _compiled(work: Callable[..., Any], gene_count: int, in_turn: bool, *arguments: Any) -> Any:
-    work = partial(work, gene_count=gene_count)
-    return (sequential_vmap(work) if in_turn else work)(*arguments)
+@jax.jit(static_argnums=(0, 1))
+def _compiled(work: Callable[..., Any], gene_count: int, *arguments: Any) -> Any:
+    return in_turn(partial(work, gene_count=gene_count))(*arguments)
 
 
 def _run(work: Callable[..., Any], pattern: Pattern, *flags: Any) -> Any:
@@ -92,10 +93,10 @@ def _run(work: Callable[..., Any], pattern: Pattern, *flags: Any) -> Any:
     rows, columns = xp.pad(rows, extra, constant_values=genes), np.pad(pattern.columns, extra)
     graph = Graph._make((rows, columns, starts.astype(np.int32)))
     if traced:
-        return _compiled(work, genes, on_cpu(), graph, *flags)
+        return _compiled(work, genes, graph, *flags)
     flags = tuple(np.pad(flag, (0, regulators - len(flag))) for flag in flags)
     with eval_context(), jax.default_device(jax.local_devices(backend="cpu")[0]):
-        return jax.device_get(_compiled(work, genes, False, graph, *flags))
+        return jax.device_get(_compiled(work, genes, graph, *flags))
 
 
 def _padded(size: int, least: int) -> int:

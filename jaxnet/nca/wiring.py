@@ -1,6 +1,7 @@
 """Linear algebra for a matrix W that is stored as one weight per edge."""
 
 from collections.abc import Callable
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -59,13 +60,13 @@ class Wiring(eqx.Module):
     def matrix(self, weights: Weights) -> Float[Array, "genes regulators"]:
         return jnp.zeros(self.shape, weights.dtype).at[self.rows, self.columns].set(weights)
 
-    def mix(self, weights: Weights, activities: Activities) -> Expression:
-        """W S."""
-        return _spread(weights, self.columns, self.rows, activities, self.shape[0])
+    def mix(self, weights: Weights, activities: Activities, onto: Any = 0) -> Expression:
+        """W S + `onto`."""
+        return _spread(weights, self.columns, self.rows, activities, self.shape[0], onto)
 
     def collect(self, weights: Weights, expression: Expression) -> Activities:
         """W' D."""
-        return _spread(weights, self.rows, self.columns, expression, self.shape[1])
+        return _spread(weights, self.rows, self.columns, expression, self.shape[1], 0)
 
     def correlate(self, expression: Expression, activities: Activities) -> Weights:
         """D S', on the edges."""
@@ -154,13 +155,15 @@ def jitter(dtype: np.dtype) -> float:
     return float(jnp.finfo(dtype).eps) ** (2 / 3)
 
 
-def _spread(weights: Weights, sources: Array, targets: Array, rows: Array, count: int) -> Array:
+def _spread(
+    weights: Weights, sources: Array, targets: Array, rows: Array, count: int, onto: Any
+) -> Array:
     def add(total: Array, edges: list[Array]) -> tuple[Array, None]:
         weights, sources, targets = edges
         return total.at[targets].add(weights[:, None] * rows[sources]), None
 
-    zeros = jnp.zeros((count, rows.shape[1]), rows.dtype)
-    return jax.lax.scan(add, zeros, _pieces(rows.shape[1], weights, sources, targets))[0]
+    start = jnp.full((count, rows.shape[1]), onto, rows.dtype)
+    return jax.lax.scan(add, start, _pieces(rows.shape[1], weights, sources, targets))[0]
 
 
 def _piece(width: int) -> int:
