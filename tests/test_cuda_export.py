@@ -16,7 +16,7 @@ def trial(key):
 
 def regulators(key):
     edges = jax.random.bernoulli(key, 0.3, (20, 4))
-    fit = jn.nca.fit(jax.random.normal(key, (20, 6)), edges, bootstrap=2, key=key)
+    fit = jn.nca.fit(jax.random.normal(key, (20, 6)), edges, bootstrap=10, key=key)
     return fit, jn.nca.ordered.decompose(edges), jn.nca.binary_rank(edges)
 
 keys = jax.random.split(jax.random.key(0), 2)

@@ -41,8 +41,11 @@ def test_the_verdict_is_taken_on_the_genes_that_were_measured():
         fit = jn.nca.fit(data, NETWORK)
         assert not fit.verdict.activities.any()
         assert fit.activity_table().isna().all(axis=None)
-    assert fit.verdict.table()["cure"].tolist() == ["measure g2", "measure g1"]
-    assert "1 of the network's 3 genes" in fit.notes[0]
+        assert fit.verdict.table()["cure"].tolist() == ["measure g2", "measure g1"]
+        assert "1 of the network's 3 genes" in fit.notes[0]
+    fit = jn.nca.fit(blanked, NETWORK)
+    assert np.isnan(fit.fitted).all(1).tolist() == [True, False, True]
+    assert np.isnan(fit.weights[0]).tolist() == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -70,6 +73,22 @@ def test_every_form_gives_the_same_fit_in_the_order_of_the_data(data, network):
     np.testing.assert_allclose(fit.activities, expected.activities, atol=1e-9)
 
 
+def test_genes_that_go_by_numbers():
+    data, network = (x.set_axis([2, 10, 1]).rename_axis("gene_id") for x in (DATA, NETWORK))
+    fit = jn.nca.fit(data.reset_index(), network.iloc[::-1])
+    assert (fit.genes, fit.samples) == (("2", "10", "1"), tuple(SAMPLES))
+
+
+def test_a_regulator_that_is_called_tf(tmp_path):
+    found = jn.io.read_network(saved(tmp_path, "gene,TF,B\ng1,1,0\ng2,0,1\n"))
+    assert found.names == (("g1", "g2"), ("TF", "B"))
+
+
+def test_a_padded_title_and_row_numbers_before_numeric_names(tmp_path):
+    text = "Experiment 3,log2 ratio,,\n,gene,a,b\n0,7,1,2\n1,1,3,4\n"
+    assert jn.io.read_expression(saved(tmp_path, text)).to_dict("index")["1"] == {"a": 3, "b": 4}
+
+
 def test_sparse_data():
     dense, sparse = (
         jn.nca.fit(form(DATA.to_numpy()), NETWORK) for form in (np.array, scipy.sparse.csr_array)
@@ -89,6 +108,8 @@ def test_sparse_data():
             "0 of 2 genes matched.*TP53, MYC.*g2, g10",
         ),
         (DATA.set_axis(["Tp53", "tp53", "x"]), edges(("A", "TP53", 1)), "0 of 1 genes matched"),
+        (DATA.assign(Length=900), NETWORK, "column Length is an annotation"),
+        (DATA, NETWORK.T, "wrong way round"),
         (DATA, edges(("A", None, 1)), "no name in row 0, column target"),
         (DATA, edges(("A", "g1", "maybe")), "'maybe' in row 0"),
         (DATA.to_numpy(), edges(("A", "g1", 1)), "no order of genes"),
@@ -108,6 +129,14 @@ def test_bad_tables(data, network, message):
         ",regulator,gene_id,effect\n0,A,g2,+\n1,A,g10,?\n2,A,g10,+\n3,B,g10,repressor\n4,B,g1,+\n",
         "A\tg2\t1\nA\tg10\t1\nB\tg10\t-1\nB\tg1\t1\nC\tg1\t0\n",
         "# exported on Monday, 3 May, by hand, twice\ngene,A,B\ng2,1,0\ng10,1,-1\ng1,,1\n",
+        "source,target,sign,weight\nA,g2,+,1\nA,g10,+,1\nB,g10,-,1\nB,g1,+,1\n",
+        "tf,gene,Mode (in vivo)\nA,g2,up\nA,g10,up\nB,g10,down\nB,g1,up\n",
+        "tf,gene,is_stimulation,is_inhibition\nA,g2,1,0\nA,g10,1,0\nB,g10,0,1\nB,g1,1,0\n",
+        "A\tg2\tActivation\t17\nA\tg10\tActivation\t4\nB\tg10\tRepression\t9\nB\tg1\t+\t2\n",
+        "A activates g2\nA activates g10\nB inhibits g10\nB activates g1\n",
+        '"tf" "gene" "mor"\n"1" "A" "g2" 1\n"2" "A" "g10" 1\n"3" "B" "g10" -1\n"4" "B" "g1" 1\n',
+        "TF,g2,g10,g1\nA,1,1,0\nB,0,-1,1\n",
+        ",gene,A,B\n0,g2,TRUE,0\n1,g10,TRUE,-1\n2,g1,FALSE,1\n",
         '"A" "B"\n"g2" 1 0\n"g10" 1 -1\n"g1" 0 1\n',
         "\ufeffWiring,,\r\n,A,B\r\ng2,1,0\r\ng10,1,-1\r\ng1,0,1\r\n",
     ],
@@ -128,7 +157,9 @@ def test_networks_as_people_save_them(tmp_path, text):
 )
 def test_expression_as_people_save_it(tmp_path, text):
     expected = pd.DataFrame([[1.5, np.nan], [-2, 3]], ["g1", "007"], ["0", "5"])
-    pd.testing.assert_frame_equal(jn.io.read_expression(saved(tmp_path, text)), expected)
+    pd.testing.assert_frame_equal(
+        jn.io.read_expression(saved(tmp_path, text)), expected, check_names=False
+    )
 
 
 @pytest.mark.parametrize(
@@ -137,6 +168,8 @@ def test_expression_as_people_save_it(tmp_path, text):
         ("read_network", "factor,locus\nA,g1\nA,g2\n", "is 'factor, locus' a header or an edge"),
         ("read_network", "1,0\n1,1\n0,1\n", "needs a header"),
         ("read_network", "source,target,sign\nA,g1,+\nA,g1,-\n", "table.csv: .* A -> g1"),
+        ("read_network", "ARID1A,101,1\nMYC,102,-1\n", "head the columns source, target"),
+        ("read_network", "gene,A,B\ng1,1,-\ng2,0,1\n", "'-' is ambiguous in a matrix"),
         ("read_expression", "g1,1.5,2\ng2,3,4\n", "needs a header"),
         ("read_expression", "gene,a,b\ng1,1,2\ng2,3,low\n", "line 3, column b: 'low'"),
         ("read_expression", "gene,a,b\ng1,1,2\ng2,3\ng3,1,2\n", "line 3: 2 cells"),
@@ -150,7 +183,7 @@ def test_ambiguous_files_are_refused(tmp_path, read, text, message):
 def test_compressed_and_filtered(tmp_path):
     path = tmp_path / "network.csv.gz"
     path.write_bytes(gzip.compress(b"tf,confidence,target\nA,A,g1\nB,E,g2\n"))
-    assert jn.io.read_network(path, {"Confidence": ["a", "b"]}).names == (("g1",), ("A",))
+    assert jn.io.read_network(path, {"Confidence": ["a"]}).names == (("g1",), ("A",))
     with pytest.raises(jn.InputError, match="There are A, E"):
         jn.io.read_network(path, {"confidence": ["C"]})
     path.write_bytes(path.read_bytes()[:-12])
@@ -161,7 +194,7 @@ def test_compressed_and_filtered(tmp_path):
 def test_results_read_back_and_names_stay_text(tmp_path, key):
     network = NETWORK.set_axis(["=A1", "B"], axis=1)
     noisy = DATA + np.random.default_rng(0).normal(0, 0.05, DATA.shape)
-    jn.io.write_factorization(jn.nca.fit(noisy, network, bootstrap=3, key=key), tmp_path)
+    jn.io.write_factorization(jn.nca.fit(noisy, network, bootstrap=10, key=key), tmp_path)
     assert (tmp_path / "activity_errors.csv").exists()
     fit = jn.nca.fit(noisy, network)
     jn.io.write_factorization(fit, tmp_path)

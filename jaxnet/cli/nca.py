@@ -82,9 +82,11 @@ def fit(
     from jaxnet.io.nca import RESULT_FILES
 
     require(out.is_dir() or not out.exists(), f"--out must name a folder, but {out} is a file.")
-    out.mkdir(parents=True, exist_ok=True)
-    results = [out / name for name in RESULT_FILES]
-    require_outputs([path for path in (*results, _picture(plot)) if path], [expression, network])
+    made = next((folder for folder in reversed((out, *out.parents)) if not folder.exists()), None)
+    results = [made] if made else [out / name for name in RESULT_FILES]
+    if _picture(plot) and plot and not (made and plot.parent == out):
+        results.append(plot)
+    require_outputs(results, [expression, network])
     pattern = _read_network(network, where)
     with computing("Reading the expression"):
         table = jn.io.read_expression(expression)
@@ -123,6 +125,11 @@ def _read_network(path: Path, where: list[str] | None) -> Any:
     with computing("Reading the network"):
         pattern = jn.io.read_network(path, wanted)
     inform("Genes: {:,}. Regulators: {:,}. Edges: {:,}.".format(*pattern.shape, len(pattern.rows)))
+    if pattern.signed:
+        counts = (pattern.values < 0).sum(), (pattern.values != pattern.values).sum()
+        inform("Repressing edges: {:,}. Of unknown sign: {:,}.".format(*counts))
+    else:
+        inform("The network has no signs.")
     return pattern
 
 

@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 
 from jaxnet.core.errors import InputError, require, shortlist
-from jaxnet.core.names import TARGET, find_column
+from jaxnet.core.names import find_column
 from jaxnet.io.files import PathLike
 from jaxnet.io.tables import Table, as_text, is_number, read_grid, write_table
 from jaxnet.nca import Factorization, Pattern, Verdict, as_pattern
-from jaxnet.nca.tables import is_edge_list
+from jaxnet.nca.edge_lists import is_edge_header, read_effects
+from jaxnet.nca.labels import CORNER
 
 RESULT_FILES = "activities.csv", "activity_errors.csv", "weights.csv", "verdict.csv"
 
-_CORNER = rf"|{TARGET}|.*(gene|name|id|symbol|probe|orf|locus|feature|sample|time).*"
+_HEAD_EDGES = "In a list of edges, head the columns source, target and, if there is one, weight."
 
 
 def read_network(path: PathLike, where: Mapping[str, Collection[str]] | None = None) -> Pattern:
@@ -24,14 +25,18 @@ def read_network(path: PathLike, where: Mapping[str, Collection[str]] | None = N
 
     `where` keeps the edges with these values in these columns: `{"confidence": ["A", "B"]}`.
     """
-    table = read_grid(path, is_edge_list)
-    if is_edge_list(table.header):
+    table = read_grid(path, is_edge_header)
+    if is_edge_header(table.header):
         frame = _texts(table).set_axis(table.header, axis="columns")
-    elif _second_column_has_names(table):
+    elif _second_column_has_names(table) and not _has_row_numbers(table):
         frame = _edges_without_header(table)
     else:
         require(not where, f"{path} is a matrix, and only a list of edges can be filtered.")
-        frame = _matrix(table)
+        for column in range(1, len(table.header)):
+            if table.cells[column].dtype.kind == "O":
+                marks = table.texts(column).isin(["-", "?"])
+                table.refuse(marks, column, "is ambiguous in a matrix; write -1, 0 or 1")
+        frame = _matrix(table, _HEAD_EDGES)
     for heading, wanted in (where or {}).items():
         column = find_column(list(frame.columns), re.escape(heading.lower()))
         require(
@@ -40,7 +45,8 @@ def read_network(path: PathLike, where: Mapping[str, Collection[str]] | None = N
         cells = frame.iloc[:, column]
         kept = cells.str.lower().isin([str(value).lower() for value in wanted])
         require(
-            kept.any(), f"No edge has that {heading}. There are {shortlist(list(cells.unique()))}."
+            cells[kept].str.lower().nunique() == len({str(value).lower() for value in wanted}),
+            f"No edge has one of those values. There are {shortlist(list(cells.unique()))}.",
         )
         frame = frame.loc[kept]
     try:
@@ -86,32 +92,45 @@ def _texts(table: Table) -> pd.DataFrame:
 
 
 def _second_column_has_names(table: Table) -> bool:
-    return table.texts(1).iloc[:100].map(is_number).mean() < 0.5 and len(table.header) <= 3
+    return (
+        table.cells[1].dtype.kind == "O" and table.texts(1).iloc[:100].map(is_number).mean() < 0.5
+    )
 
 
 def _edges_without_header(table: Table) -> pd.DataFrame:
     """What was taken for the header is the first edge, unless it may be an unfamiliar header."""
     edges, first = _texts(table), table.header
     recurs = edges[[0, 1]].isin(first[:2]).to_numpy().any()
+    signed = len(first) > 2 and read_effects(pd.Series(first[2:3]))[1].all()
     require(
-        recurs or (len(first) == 3 and is_number(first[2])),
-        f"{table.path}: is '{', '.join(first)}' a header or an edge? Head the columns source and "
-        "target, and the signs or weights, if any, weight.",
+        (signed or (recurs and len(first) <= 3)),
+        f"{table.path}: is '{shortlist(first)}' a header or an edge? {_HEAD_EDGES}",
     )
-    edges = pd.concat([pd.DataFrame([first], [edges.index[0] - 1]), edges])
-    return edges.set_axis(["source", "target", "weight"][: len(first)], axis="columns")
+    edges = pd.concat([pd.DataFrame([first], [edges.index[0] - 1]), edges]).iloc[:, :3]
+    # Cytoscape's SIF has the effect in the middle.
+    middle = len(first) == 3 and read_effects(edges[1])[1].all()
+    headings = ["source", "weight", "target"] if middle else ["source", "target", "weight"]
+    return edges.set_axis(headings[: len(first)], axis="columns")
 
 
-def _matrix(table: Table) -> pd.DataFrame:
+def _matrix(table: Table, hint: str = "") -> pd.DataFrame:
+    header, names = table.header, int(_has_row_numbers(table))
+    require(
+        not header[0] or find_column(header, CORNER) == 0 or not all(map(is_number, header[1:])),
+        f"{table.path} needs a header above the numbers, and names in its first column. If the "
+        f"first line is the header, start it with 'gene'. {hint}".strip(),
+    )
+    columns = [
+        table.cells[i].to_numpy(float) if table.cells[i].dtype == bool else table.numbers(i)
+        for i in range(names + 1, len(header))
+    ]
+    index = pd.Index(list(table.texts(names)), name=header[names] or None)
+    return pd.DataFrame(np.column_stack(columns), index, header[names + 1 :])
+
+
+def _has_row_numbers(table: Table) -> bool:
+    """pandas and R write them before the names."""
     header = table.header
-    # pandas and R may write row numbers before the names.
-    numbered = header[0] == "" and len(header) > 2 and re.fullmatch(_CORNER, header[1].lower())
-    names = int(bool(numbered) and not table.texts(1).iloc[:100].map(is_number).all())
-    require(
-        re.fullmatch(_CORNER, header[0].lower()) or not all(map(is_number, header[1:])),
-        f"{table.path} needs a header above the numbers, and the genes' names in its first column. "
-        "If the first line is the header, start it with 'gene'.",
-    )
-    columns = range(names + 1, len(header))
-    values = np.column_stack([table.numbers(column) for column in columns])
-    return pd.DataFrame(values, list(table.texts(names)), header[names + 1 :])
+    if header[0] or len(header) < 3 or not table.texts(0).str.isdigit().all():
+        return False
+    return find_column(header[1:2], CORNER) == 0 or _second_column_has_names(table)

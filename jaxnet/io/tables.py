@@ -106,6 +106,13 @@ def read_grid(path: PathLike, is_header: Callable[[list[str]], bool] = lambda _:
     if headers := _find(lines, is_header):
         start, separator, header = max(headers, key=lambda found: len(found[2]))
         _refuse_lost_rows(path, lines, start, headers)
+        below = (
+            next(_split([lines[start + 1].rstrip(separator)], separator))
+            if lines[start + 1 :]
+            else []
+        )
+        if len(below) == len(header) + 1 and below[0].isdigit():  # R's row numbers have no heading
+            header = ["", *header]
         return _parse(path, lines, start, separator, header, len(header), range(len(header)))
     start, separator, header = _find_grid(path, lines)
     return _parse(path, lines, start, separator, header, len(header), [0])
@@ -218,7 +225,15 @@ def _find_grid(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     separator, width = max(votes, key=lambda s: (votes[s], -_SEPARATORS.index(s[0]), s[1]))
     early = {place: cells for place, mark, cells in found if mark == separator}
     start = next(p for p, mark, _ in body if mark == separator and shapes[p, mark] == width)
-    if start and all(is_number(cell) for cell in early[start][1:]):
+    # A spreadsheet pads a title to the table's width, so look for a fuller line above numbers.
+    fullest = max((place for place, *_ in body if place in early), key=lambda p: len(early[p]))
+    if (
+        fullest > start
+        and _are_numbers(early.get(fullest + 1, []))
+        and not _are_numbers(early[start])
+    ):
+        start = fullest
+    if start and _are_numbers(early[start]):
         # R leaves out the first heading, and some programs put a # before the header.
         above = early.get(start - 1, [])
         if len(above) == width - 1 and not lines[start - 1].startswith("#"):
@@ -226,6 +241,11 @@ def _find_grid(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
         if len(above) == width:
             return start - 1, separator, above
     return start, separator, early[start]
+
+
+def _are_numbers(row: list[str]) -> bool:
+    """All but the row's name."""
+    return len(row) > 1 and all(map(is_number, row[1:]))
 
 
 def is_number(cell: str) -> bool:

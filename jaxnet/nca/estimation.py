@@ -19,7 +19,7 @@ from jaxnet.nca.shrinkage import chosen_prior, given_prior, vague_prior
 from jaxnet.nca.wiring import Weights, Wiring, jitter
 
 # Before a second fit, the free one only has to show how far the data are from the pattern.
-_SURVEY_TOLERANCE, _SURVEY_STEPS = 1e-2, 50
+_SURVEY_TOLERANCE, _SURVEY_STEPS = 2e-2, 30
 _MOST_STARTS = 8
 _BUDGET_FOR_STARTS = 400_000  # edges x samples x starts
 
@@ -43,6 +43,8 @@ class Plan(NamedTuple):
 def estimate(
     wiring: Wiring, data: Scaled, start: Weights, settings: Settings, plan: Plan
 ) -> tuple[Solved, Prior]:
+    if not settings.fixed:
+        start = _first_start(wiring, start, plan.rough & plan.signed)
     run, once = partial(_best, wiring, data, plan.watched), np.int32(1)
     prior = vague_prior(wiring, settings)
     if settings.fixed:
@@ -51,7 +53,7 @@ def estimate(
     chosen = plan.signed if plan.shrinkage is None else False
     twice = chosen | (plan.keep_signs or bool(plan.shrinkage))
     affordable = _BUDGET_FOR_STARTS // (len(wiring.rows) * data.values.shape[1])
-    free = run(start, prior, *_first_stage(settings, twice, plan.rough, plan.signed, affordable))
+    free = run(start, prior, *_first_stage(settings, twice, plan.rough, affordable))
 
     def heed_pattern() -> tuple[Solved, Prior]:
         state = oriented(wiring, free.state, wiring.values)
@@ -71,11 +73,17 @@ def estimate(
 
 
 @jax.jit
+def _first_start(wiring: Wiring, fast: Weights, from_pattern: Any) -> Weights:
+    """Where FastNCA is rough, the pattern's signs are the better guess."""
+    return jnp.where(from_pattern & (wiring.values != 0), wiring.given(), wiring.normalized(fast))
+
+
+@jax.jit
 def _first_stage(
-    settings: Settings, twice: Any, rough: Any, signed: Any, affordable: Any
+    settings: Settings, twice: Any, rough: Any, affordable: Any
 ) -> tuple[Settings, Array]:
     """How far to take each start, and how many to try."""
-    starts = jnp.where(rough, jnp.clip(affordable, 1 + signed, _MOST_STARTS), 1)
+    starts = jnp.where(rough, jnp.clip(affordable, 1, _MOST_STARTS), 1)
     tolerance = jnp.where(twice, _SURVEY_TOLERANCE, settings.tolerance)
     max_steps = jnp.where(twice, _SURVEY_STEPS, settings.max_steps)
     return replace(settings, tolerance=tolerance, max_steps=max_steps), starts.astype(np.int32)
@@ -92,15 +100,11 @@ def _best(
     settings: Settings,
     starts: Any,
 ) -> Solved:
-    """The closest fit from `first`, then from the pattern's values, then from arbitrary weights."""
+    """The closest fit from `first`, and then from arbitrary weights."""
 
     def attempt(number: Array, best: Solved) -> Solved:
-        weights = jnp.select(
-            [number == 0, (number == 1) & (wiring.values != 0)],
-            [first, wiring.values],
-            wiring.present * generic(first.shape, first.dtype, number),
-        )
-        start = begin(wiring, data.filled, weights)
+        arbitrary = wiring.present * generic(first.shape, first.dtype, number)
+        start = begin(wiring, data.filled, jnp.where(number == 0, first, arbitrary))
         found = alternate(wiring, data.values, start, prior, watched, settings)
         margin = 0.01 * best.state.noise + jitter(first.dtype) ** 2
         closer = (found.state.noise < best.state.noise - margin) & (

@@ -7,8 +7,8 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxnet.core.errors import InputError, require
-from jaxnet.nca.pattern import Names
+from jaxnet.core.errors import InputError, require, shortlist
+from jaxnet.nca.pattern import Names, name_of
 from jaxnet.nca.verdict import Verdict
 from jaxnet.nca.wiring import Activities, Expression
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MOSTLY_BASELINE = 0.8
+_FAINT = 1
 
 
 class Factorization(eqx.Module):
@@ -30,6 +31,7 @@ class Factorization(eqx.Module):
         noise: The standard deviation of a measurement, as estimated from the residuals.
         explained: The share of the data's sum of squares that the fit explains.
         baseline: The share of it that lies in the genes' means.
+        signal: Per regulator, what it explains over what it would explain of pure noise.
         steps: The rounds of alternation.
         activity_errors: Standard errors, if a bootstrap was asked for.
         weight_errors: Likewise.
@@ -44,6 +46,7 @@ class Factorization(eqx.Module):
     noise: Float[Array, ""]
     explained: Float[Array, ""]
     baseline: Float[Array, ""]
+    signal: Float[Array, " regulators"]
     steps: Int[Array, ""]
     status: Int[Array, ""]
     activity_errors: Activities | None
@@ -63,15 +66,18 @@ class Factorization(eqx.Module):
         """What a user should know before trusting the result."""
         verdict, notes = self.verdict, []
         require(self.activities.ndim == 2, "This is a batch of fits; index it with jax.tree.map.")
-        if verdict.unmeasured:
-            lacking, found = verdict.unmeasured.shape[0], len(self.fitted)
-            notes.append(f"{found:,} of the network's {found + lacking:,} genes are in the data.")
+        if verdict.unmeasured and len(verdict.unmeasured.rows):
+            total, lacking = verdict.unmeasured.shape[0], len(np.unique(verdict.unmeasured.rows))
+            notes.append(f"{total - lacking:,} of the network's {total:,} genes are in the data.")
         if lost := int(np.sum(~verdict.activities)):
             notes.append(f"{lost:,} of {len(verdict.activities):,} activities are undetermined.")
         if gaps := int(np.isnan(self.activities)[np.asarray(verdict.activities)].sum()):
             notes.append(
                 f"Gaps in the data leave {gaps:,} values of determined activities unknown."
             )
+        if len(faint := np.flatnonzero(verdict.activities & (self.signal < _FAINT))):
+            names = shortlist([name_of(self.regulators, index) for index in faint])
+            notes.append(f"These activities do not rise above the noise: {names}.")
         if self.baseline > _MOSTLY_BASELINE and self.activities.shape[1] > 3:
             notes.append(
                 f"The genes' means make up {self.baseline:.0%} of the data, and the model has no "

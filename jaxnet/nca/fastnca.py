@@ -1,21 +1,21 @@
 """FastNCA (Chang, Ding, Hung and Fung 2008): the weights without any alternation.
 
-The data span the same space as the columns of W. So regulator k's weights are the vector on its
-targets that lies closest to that space: the top eigenvector of the space's projector, restricted
-to those targets. One Lanczos iteration on the edges finds all of them at once.
+The data span the same space as the columns of W. So regulator k's weights are the vector of that
+space that comes closest to vanishing off k's targets.
 """
 
 import jax
 import jax.numpy as jnp
+from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Int
 
-from jaxnet.core.arrays import divide, matmul
+from jaxnet.core.arrays import divide, matmul, norm
 from jaxnet.nca.generic import generic
 from jaxnet.nca.wiring import Expression, Weights, Wiring
 
-# The steps make the start exact for regulators with as many targets. That matters on small networks.
-_STEPS_IF_SMALL, _STEPS_IF_LARGE = 10, 5
-_SMALL = 100_000  # edges x regulators
+# Small networks have no genes to spare, so they need an exact start, and can afford one.
+_SMALL = 1_000_000  # genes x regulators^3
+_STEPS = 5
 
 
 @jax.jit
@@ -30,10 +30,13 @@ def fast_nca(
     basis, variances = _signal_space(wiring, data, nudge)
     needed = jnp.arange(len(variances)) < rank
     clear = variances > len(variances) * jnp.finfo(data.dtype).eps * variances[0]
-    weights, closeness = _top_eigenvectors(wiring, basis * (needed & clear)[None], start)
+    if wiring.shape[0] * wiring.shape[1] ** 3 <= _SMALL:
+        weights, misfit = _by_inverse_iteration(wiring, basis, needed)
+    else:
+        weights, misfit = _by_lanczos(wiring, basis * (needed & clear)[None], start)
     # Regulators with the same targets get the same vector, which alternation would never part.
-    misfit = ~determined * jnp.sqrt(jnp.abs(1 - closeness))
-    return weights + misfit[wiring.columns] * _unit(wiring, nudge), jnp.all(clear | ~needed)
+    weights += (~determined * misfit)[wiring.columns] * _unit(wiring, nudge)
+    return weights, jnp.all(clear | ~needed)
 
 
 def _signal_space(wiring: Wiring, data: Expression, weights: Weights) -> tuple[Array, Array]:
@@ -41,14 +44,37 @@ def _signal_space(wiring: Wiring, data: Expression, weights: Weights) -> tuple[A
     if wiring.shape[1] < data.shape[1]:
         # Almost any weights mix the genes into rows that span the activities.
         data = matmul(data, jnp.linalg.qr(wiring.collect(weights, data).T)[0])
-    variances, vectors = jnp.linalg.eigh(matmul(data.T, data))
-    basis = matmul(data, divide(vectors, jnp.sqrt(jnp.abs(variances))[None])[:, ::-1])
-    return basis, variances[::-1]
+    variances, vectors = (
+        x[..., ::-1][..., : len(data)] for x in jnp.linalg.eigh(matmul(data.T, data))
+    )
+    floor = jnp.finfo(data.dtype).eps ** 2 * variances[0]
+    return matmul(data, divide(vectors, jnp.sqrt(jnp.maximum(variances, floor))[None])), variances
 
 
-def _top_eigenvectors(wiring: Wiring, basis: Array, start: Weights) -> tuple[Weights, Array]:
-    steps = _STEPS_IF_SMALL if len(start) * basis.shape[1] < _SMALL else _STEPS_IF_LARGE
-    breakdown = jnp.sqrt(jnp.finfo(start.dtype).eps)
+def _by_inverse_iteration(wiring: Wiring, basis: Array, needed: Array) -> tuple[Weights, Array]:
+    """With a QR factorisation per regulator. Unit vectors, and how far each is from the space."""
+    basis, width = jnp.linalg.qr(basis)[0] * needed[None], len(needed)
+    shift = 10 * jnp.finfo(basis.dtype).eps * jnp.eye(width, dtype=basis.dtype)
+
+    def closest(targets: Array, start: Array) -> tuple[Array, Array]:
+        outside = basis * ~targets[:, None]
+        factor = jnp.linalg.qr(jnp.r_[outside, shift], mode="r"), False
+
+        def step(_: int, mixture: Array) -> Array:
+            mixture = needed * cho_solve(factor, mixture)
+            return divide(mixture, norm(mixture, 0))
+
+        mixture = jax.lax.fori_loop(0, _STEPS, step, needed * start)
+        return matmul(basis, mixture), norm(matmul(outside, mixture), 0)
+
+    starts = generic((wiring.shape[1], width), basis.dtype, 2)
+    vectors, misfit = jax.vmap(closest)(wiring.matrix(wiring.present).T, starts)
+    return wiring.present * vectors[wiring.columns, wiring.rows], misfit
+
+
+def _by_lanczos(wiring: Wiring, basis: Array, start: Weights) -> tuple[Weights, Array]:
+    """The same roughly, as the top eigenvectors of the space's projector on each set of targets."""
+    breakdown = 10 * float(jnp.finfo(start.dtype).eps)
 
     def remove(vectors: Array, vector: Weights) -> tuple[Weights, Array]:
         overlaps = wiring.per_regulator(vectors * vector[:, None])
@@ -60,12 +86,12 @@ def _top_eigenvectors(wiring: Wiring, basis: Array, start: Weights) -> tuple[Wei
         vector = remove(vectors, vector)[0]  # once does not leave it orthogonal
         return (vectors, _unit(wiring, vector, breakdown)), overlaps
 
-    empty = jnp.zeros((len(start), steps), start.dtype)
-    (vectors, _), lower = jax.lax.scan(extend, (empty, _unit(wiring, start)), jnp.arange(steps))
+    first = jnp.zeros((len(start), _STEPS), start.dtype), _unit(wiring, start)
+    (vectors, _), lower = jax.lax.scan(extend, first, jnp.arange(_STEPS))
     values, mixtures = jnp.linalg.eigh(lower.swapaxes(0, 1), UPLO="L", symmetrize_input=False)
-    return (vectors * mixtures[wiring.columns, :, -1]).sum(1), values[:, -1]
+    return (vectors * mixtures[wiring.columns, :, -1]).sum(1), jnp.sqrt(jnp.abs(1 - values[:, -1]))
 
 
-def _unit(wiring: Wiring, weights: Weights, least: float | Array = 0.0) -> Weights:
+def _unit(wiring: Wiring, weights: Weights, least: float = 0.0) -> Weights:
     lengths = jnp.sqrt(wiring.per_regulator(weights**2))
     return divide(weights, jnp.where(lengths > least, lengths, 0)[wiring.columns])

@@ -1,5 +1,6 @@
 """Recover the regulators' activities and weights."""
 
+from numbers import Real
 from typing import Any
 
 import jax
@@ -14,7 +15,7 @@ from jaxnet.nca.dataset import Dataset, align
 from jaxnet.nca.estimation import Plan, estimate
 from jaxnet.nca.factorization import Factorization
 from jaxnet.nca.fastnca import fast_nca
-from jaxnet.nca.presentation import present
+from jaxnet.nca.presentation import blanked, present
 from jaxnet.nca.probe import Determined, probe
 from jaxnet.nca.rounds import Settings
 from jaxnet.nca.scaling import Scaled, scale
@@ -48,7 +49,7 @@ def fit(
         pattern: As for `identify`. Values other than 0 and 1 are signs or weights.
         shrinkage: How far to draw the weights to the pattern's: 0 leaves them free and 1 fixes
             them. By default the data choose, if the pattern has signs or weights.
-        keep_signs: Allow no weight the opposite sign of the pattern's.
+        keep_signs: Allow no weight the opposite sign of the pattern's, where 1 is positive.
         robust: Use Huber's loss, which bounds the influence of outliers.
         center: Subtract each gene's mean first.
         ridge: The penalty on the activities. The default, noise over signal, vanishes with the
@@ -59,21 +60,23 @@ def fit(
         throw: Raise if the fit fails, rather than only setting its status.
     """
     require(
-        shrinkage is None or 0 <= shrinkage <= 1, f"shrinkage must lie in [0, 1], not {shrinkage}."
+        shrinkage is None or (isinstance(shrinkage, Real) and 0 <= float(shrinkage) <= 1),
+        f"shrinkage must lie in [0, 1], not {shrinkage}.",
     )
     require_positive(0 if ridge is None else ridge, "ridge", or_zero=True)
     require_positive(tolerance, "tolerance", or_zero=True)
     require_count(max_steps, "max_steps")
-    require_count(bootstrap, "bootstrap", least=0)
     if bootstrap:
+        require_count(bootstrap, "bootstrap", least=10)
         require_key(key)
-    dataset = align(expression, pattern)
+    dataset, center, robust = align(expression, pattern), bool(center), bool(robust)
     samples, signed = dataset.expression.shape[1] - center, dataset.pattern.signed
     fixed = shrinkage == 1 or (samples == 1 and shrinkage is None and _may_be(signed))
     require(samples, "Too few samples: centering a single one leaves nothing.")
     require(fixed or samples > 1, f"Too few samples for free weights. Add more, or {_FIX_WEIGHTS}.")
     if fixed:
         dataset = dataset._replace(pattern=dataset.pattern.known())
+        require(len(dataset.pattern.rows), "Fixed weights need edges whose sign is known.")
 
     dtype = dataset.expression.dtype
     wiring, wired = Wiring(dataset.pattern, dtype), structure(dataset.pattern)
@@ -95,6 +98,10 @@ def fit(
         problem = wiring, data.values, solved.state, prior, known.activities, settings
         errors = standard_errors(*problem, jax.random.split(key, bootstrap))
     arrays = present(wiring, data, solved, prior, known, errors, np.asarray(independent), fixed)
+    if shrinkage is not None:
+        arrays["shrinkage"] = jax.device_put(np.asarray(shrinkage, dtype))
+    if dataset.blank:
+        arrays = blanked(arrays, dataset.blank)
     if throw:
         raise_on_failure(arrays["status"], lambda _, explanation: f"The fit {explanation}")
     return Factorization(**arrays, verdict=verdict, samples=dataset.samples)

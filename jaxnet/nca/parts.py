@@ -1,5 +1,6 @@
 """Split a network into parts that can be fitted apart, and put their fits together."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -98,13 +99,15 @@ def fit_parts(expression: Any, pattern: Any, *, key: Any = None, **settings: Any
     require(not is_traced(data.expression), "fit_parts cannot be traced. Use fit on each part.")
     values = np.asarray(data.expression)
     decomposition = decompose(data.pattern)
+    require(decomposition.parts, "No part of this network can be fitted alone. Use fit.")
     (genes, count), fits = data.pattern.shape, []
     activities = np.full((count, values.shape[1]), np.nan, values.dtype)
     weights = np.zeros((genes, count), values.dtype)
     weights[data.pattern.rows, data.pattern.columns] = np.nan
     for number, part in enumerate(decomposition.parts):
         own_key = None if key is None else jax.random.fold_in(key, number)
-        fits.append(fit(values[part.genes], part.pattern, key=own_key, **settings))
-        activities[part.regulators] = fits[-1].activities
-        weights[np.ix_(part.genes, part.regulators)] = fits[-1].weights
+        found = fit(values[part.genes], part.pattern, key=own_key, **settings)
+        fits.append(replace(found, samples=data.samples))
+        activities[part.regulators] = found.activities
+        weights[np.ix_(part.genes, part.regulators)] = found.weights
     return Recombined(weights, activities, tuple(fits), decomposition)

@@ -10,11 +10,12 @@ from jaxnet.core.arrays import divide
 from jaxnet.core.status import Status
 from jaxnet.nca.alternation import Solved
 from jaxnet.nca.convention import conventional
+from jaxnet.nca.pattern import Pattern
 from jaxnet.nca.probe import Determined, settled
 from jaxnet.nca.rounds import Prior
 from jaxnet.nca.scaling import Scaled
 from jaxnet.nca.shrinkage import shrinkage_of
-from jaxnet.nca.wiring import Activities, Weights, Wiring
+from jaxnet.nca.wiring import Activities, Weights, Wiring, jitter
 
 
 @jax.jit(static_argnames="fixed")
@@ -40,7 +41,14 @@ def present(
             jnp.where(known.activities & data.finite, activities * units[1], jnp.nan),
         )
 
-    weights, activities = masked(*conventional(wiring, state, known.activities, fixed))
+    # The top eigenvalue of a block of pure noise, or its mean one where the weights cannot bend.
+    targets = wiring.per_regulator(wiring.present.astype(state.noise.dtype)) * (not fixed)
+    chance = state.noise * (jnp.sqrt(targets) + state.activities.shape[1] ** 0.5) ** 2
+    effect = wiring.per_regulator(state.weights**2) * jnp.sum(state.activities**2, 1)
+    # Scaling a silent regulator's activity to 1 would make a signal of rounding errors.
+    audible = (effect > jitter(effect.dtype) ** 2 * (1 + chance)) | fixed
+    heard = state._replace(activities=audible[:, None] * state.activities)
+    weights, activities = masked(*conventional(wiring, heard, known.activities, fixed))
     weight_errors, activity_errors = masked(*errors) if errors else (None, None)
     fitted = wiring.mix(state.weights, state.activities)
     values = jnp.where(data.measured, data.values, 0)
@@ -58,8 +66,17 @@ def present(
         "noise": data.size * jnp.sqrt(state.noise),
         "explained": 1 - divide(jnp.sum((values - fitted) ** 2, where=data.measured), total),
         "baseline": divide(divide(values.sum(1) ** 2, counts).sum(), total),
+        "signal": jnp.where(audible, effect / chance, 0),
         "steps": solved.steps,
         "status": status,
         "activity_errors": activity_errors,
         "weight_errors": weight_errors,
     }
+
+
+def blanked(arrays: dict[str, Any], edges: Pattern) -> dict[str, Any]:
+    """With NaN for the weights of these edges, which the fit left out, and for their genes."""
+    pairs = edges.rows, edges.columns
+    places = {"weights": pairs, "weight_errors": pairs, "fitted": edges.rows}
+    names = (name for name in places if arrays[name] is not None)
+    return arrays | {name: arrays[name].at[places[name]].set(jnp.nan) for name in names}

@@ -1,5 +1,6 @@
 """A verdict in words: why an activity is undetermined, and what would cure it."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -38,6 +39,9 @@ def report(verdict: Any, most: int) -> str:
         f"  Weights determined:     {verdict.weights.sum():,} of {count:,}",
         f"  Core:                   {verdict.core.sum():,} of {count:,}",
     ]
+    spellings = Counter(name.lower() for name in verdict.regulators or ())
+    if alike := [name for name in verdict.regulators or () if spellings[name.lower()] > 1]:
+        lines.append(f"Counted apart, though they differ only in case: {shortlist(alike)}.")
     lost = np.flatnonzero(~verdict.activities)
     shown = lost[np.argsort(-targets[lost], kind="stable")][:most]
     if len(shown):
@@ -66,7 +70,8 @@ def _diagnoses(verdict: Any, regulators: np.ndarray) -> Iterator[tuple[int, str,
         sharing = others & (wiring[:, [regulator]].T @ wiring).toarray()[0].astype(bool)
         cure, barred = "a target that it alone regulates", others
         if not verdict.targets[regulator]:
-            cause = "has no target" + (" in the data" if unmeasured[:, [regulator]].nnz else "")
+            cause = "has no target" + " of known sign" * verdict.fixed
+            cause += " in the data" * bool(unmeasured[:, [regulator]].nnz)
         elif verdict.fixed:
             cause = "its weights are a mixture of other regulators'"
             cause += f", such as {names(sharing & lost)}" * bool((sharing & lost).any())

@@ -31,7 +31,7 @@ class Verdict(eqx.Module):
         samples: The number of samples that this holds for, or None for as many as it takes.
         fixed: Whether the weights are taken as given.
         pattern: None if it was traced.
-        unmeasured: The genes of the network that the data lacks, if any.
+        unmeasured: The network's edges to genes that the data lack, if there are any.
     """
 
     ranks: Int[Array, " regulators+1"]

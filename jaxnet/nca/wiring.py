@@ -11,6 +11,7 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnet.core.arrays import divide, is_traced, matmul, on_cpu
+from jaxnet.core.errors import require
 from jaxnet.nca.pattern import Pattern
 
 Weights = Float[Array, " edges"]
@@ -18,6 +19,8 @@ Activities = Float[Array, "regulators samples"]
 Expression = Float[Array, "genes samples"]
 Gram = Float[Array, "regulators regulators"]
 Blocks = list[Float[Array, "genes width width"]]
+
+MAX_PAIRS = 200_000_000
 
 # So few pairs of edges cost less to compute on than another kernel does to compile.
 _NEGLIGIBLE_PAIRS = 30_000
@@ -52,6 +55,11 @@ class Wiring(eqx.Module):
             rows, columns, values = (
                 x[order] for x in (pattern.rows, pattern.columns, pattern.values)
             )
+        require(
+            (pairs := np.sum(np.bincount(rows) ** 2)) <= MAX_PAIRS,
+            f"The pattern is too dense: its genes have {pairs:,} pairs of regulators, over the "
+            f"limit of {MAX_PAIRS:,}. Keep the stronger edges, and do not trace a large pattern.",
+        )
         known = (jnp if is_traced(values) else np).nan_to_num(values).astype(dtype)
         self.rows, self.columns, self.values, self.present, self.buckets = jax.device_put(
             (rows, columns, known, values != 0, _buckets(rows))
