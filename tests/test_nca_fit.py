@@ -136,8 +136,9 @@ def test_clean_data_overrule_wrong_signs():
     assert np.all(np.sum(fit.weights * signs, 0) > 0)
 
 
-def test_signs_are_trusted_where_hidden_causes_would_capture_free_weights():
-    truth = mixture(NETWORK, 40, noise=1, hidden=2)
+@pytest.mark.parametrize("samples", [40, 8])
+def test_signs_are_trusted_where_hidden_causes_would_capture_free_weights(samples):
+    truth = mixture(NETWORK, samples, noise=1, hidden=2)
     chosen, free = (
         jn.nca.fit(truth.expression, np.sign(truth.weights), shrinkage=s) for s in (None, 0)
     )

@@ -132,7 +132,7 @@ def test_bad_tables(data, network, message):
         "source,target,sign,weight\nA,g2,+,1\nA,g10,+,1\nB,g10,-,1\nB,g1,+,1\n",
         "tf,gene,Mode (in vivo)\nA,g2,up\nA,g10,up\nB,g10,down\nB,g1,up\n",
         "tf,gene,is_stimulation,is_inhibition\nA,g2,1,0\nA,g10,1,0\nB,g10,0,1\nB,g1,1,0\n",
-        "A\tg2\tActivation\t17\nA\tg10\tActivation\t4\nB\tg10\tRepression\t9\nB\tg1\t+\t2\n",
+        "A\tg2\tActivation\t17\nA\tg10\t+\t4\nB\tg10\tRepression\t9\nB\tg1\t+\t2\n",
         "A activates g2\nA activates g10\nB inhibits g10\nB activates g1\n",
         '"tf" "gene" "mor"\n"1" "A" "g2" 1\n"2" "A" "g10" 1\n"3" "B" "g10" -1\n"4" "B" "g1" 1\n',
         "TF,g2,g10,g1\nA,1,1,0\nB,0,-1,1\n",

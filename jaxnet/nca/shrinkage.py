@@ -20,7 +20,7 @@ from jaxnet.nca.rounds import (
     solve_activities,
     weights_used,
 )
-from jaxnet.nca.wiring import Expression, Wiring
+from jaxnet.nca.wiring import Activities, Expression, Weights, Wiring
 
 _MOST_PULL = 1e3  # times that of the data
 _SAMPLES_EXAMINED = 1000
@@ -41,7 +41,7 @@ def chosen_prior(wiring: Wiring, data: Expression, free: State, settings: Settin
     samples, expected = data.shape[1], wiring.given()
     residuals = residuals_of(wiring, data, free, settings.robust)
     shared = free.noise * _shared_variance(residuals[:, :: -(-samples // _SAMPLES_EXAMINED)])
-    spread = divide(_disagreement(wiring, data, residuals, free, settings) - shared, free.power)
+    spread = divide(_disagreement(wiring, data, residuals, free, shared, settings), free.power)
     error = divide(free.noise / samples + shared, free.power)
     spread = jnp.clip(spread, error / _MOST_PULL + float(jnp.finfo(data.dtype).eps) ** 2, 1)
     precision = jnp.where(expected != 0, 1 / spread, 1)
@@ -69,25 +69,48 @@ def _evidence(state: State) -> Scalar:
 
 
 def _disagreement(
-    wiring: Wiring, data: Expression, residuals: Expression, free: State, settings: Settings
+    wiring: Wiring,
+    data: Expression,
+    residuals: Expression,
+    free: State,
+    shared: Scalar,
+    settings: Settings,
 ) -> Scalar:
     """Per edge and sample, what free weights explain beyond the pattern's, and beyond chance."""
     known, counts = wiring.values != 0, jnp.sum(~jnp.isnan(data), 1, dtype=data.dtype)
     weights, ridge = jnp.where(known, wiring.given(), free.weights), free.ridge(settings)
     misfit = residuals + wiring.mix(free.weights - weights, free.activities)
     slope = wiring.collect(weights, misfit) - ridge * free.activities
-    misfit -= wiring.mix(weights, solve_activities(wiring, weights, slope, ridge)[0])
-    gain = jnp.sum(misfit**2, where=~jnp.isnan(data)) - jnp.sum(residuals**2)
+    change = solve_activities(wiring, weights, slope, ridge)[0]
+    misfit = jnp.where(jnp.isnan(data), 0, wiring.mix(-weights, change, onto=misfit))
+    gain = jnp.sum(misfit**2) - jnp.sum(residuals**2)
 
     spent = weights_used(wiring, counts, free.power, jnp.full_like(weights, free.noise)).sum()
+    spent *= jnp.mean(known, dtype=data.dtype, where=wiring.present)
     exposure = wiring.per_regulator(known * counts[wiring.rows])
     # Weights and activity also bend to the noise together, the more the weaker the regulator. For
     # a silent one that is the cross term in (sqrt(targets) + sqrt(samples))^2, the top eigenvalue.
     together = jnp.minimum(2 * jnp.sqrt(exposure), 4 * divide(free.noise, free.power)).sum()
-    by_chance = free.noise * (
-        spent * jnp.mean(known, dtype=data.dtype, where=wiring.present) + together
+    exposure = exposure.sum() * (1 - free.used / len(data))
+    by_gain = divide(gain - free.noise * (spent + together), exposure) - shared
+
+    # With few samples, a free fit absorbs hidden causes and leaves no trace of them. So its gain
+    # has to show in the pattern's own fit too, unless it is more than all the noise that is left.
+    seen = jnp.sum(known * _alignment(wiring, misfit, free.activities + change))
+    return jnp.minimum(
+        by_gain, divide(jnp.maximum(seen, gain - free.noise * counts.sum()), exposure)
     )
-    return divide(gain - by_chance, exposure.sum() * (1 - free.used / len(data)))
+
+
+def _alignment(wiring: Wiring, residuals: Expression, activities: Activities) -> Weights:
+    """Per edge, how much more of a gene's residuals its regulator explains than others would."""
+    (regulators, samples), sizes = activities.shape, jnp.linalg.norm(activities, axis=1)
+    directions = divide(activities, sizes[:, None])
+    own = wiring.correlate(residuals, directions) ** 2
+    others = jnp.sum(matmul(residuals, directions.T) ** 2, 1) - wiring.per_gene(own)
+    # An arbitrary direction counts as one more, for genes that have every regulator.
+    chance = (others + jnp.sum(residuals**2, 1) / samples) / (regulators - wiring.degrees() + 1)
+    return own - chance[wiring.rows]
 
 
 def _shared_variance(residuals: Expression) -> Scalar:

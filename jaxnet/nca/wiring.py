@@ -24,6 +24,7 @@ MAX_PAIRS = 200_000_000
 
 # So few pairs of edges cost less to compute on than another kernel does to compile.
 _NEGLIGIBLE_PAIRS = 30_000
+_COSTLY_PAIRS = 3_000_000  # so many are worth a kernel that pads less
 # Products go through the edges in pieces of this many numbers, which a CPU keeps in its cache.
 _CPU_PIECE, _GPU_PIECE = 2**16, 2**26
 
@@ -202,6 +203,8 @@ def _buckets(rows: np.ndarray) -> tuple[np.ndarray, ...]:
         width = degrees[left].max()
         last = left.sum() * width**2 <= _NEGLIGIBLE_PAIRS or width <= 4
         members = left & (last | (2 * degrees > width))
+        if members.sum() * width**2 > _COSTLY_PAIRS:
+            members &= 1.25 * degrees > width
         slots = np.arange(width)
         edges = np.where(slots < degrees[members, None], firsts[members, None] + slots, len(rows))
         buckets.append(edges.astype(np.int32))
