@@ -273,3 +273,10 @@ def test_an_unfinished_fit_says_so():
 def test_bad_input(data, settings, message):
     with pytest.raises(jn.InputError, match=message):
         jn.nca.fit(data, EXAMPLE, **settings)
+
+
+def test_it_settles_where_most_genes_have_more_regulators_than_there_are_samples():
+    edges = np.r_[wiring(0, 260, 20, degree=12), np.tile(np.eye(20, dtype=bool), (2, 1))]
+    truth = mixture(edges, 8, noise=0.7)
+    fit = jn.nca.fit(truth.expression, np.sign(truth.weights), max_steps=300)
+    assert accuracy(fit, truth) > 0.9

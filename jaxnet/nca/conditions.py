@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Int
 
 from jaxnet.core.arrays import as_floats, divide, matmul, norm, require_finite
 from jaxnet.core.errors import require
-from jaxnet.nca.pattern import as_edges, as_pattern
+from jaxnet.nca.conversion import as_edges, as_pattern
 from jaxnet.nca.structure import structure
 
 # The largest primes whose squares fit in int32.

@@ -11,7 +11,8 @@ import scipy.sparse
 from jaxnet.core.arrays import as_floats, is_traced
 from jaxnet.core.errors import InputError, require, shortlist
 from jaxnet.core.names import distinct, finder
-from jaxnet.nca.pattern import Names, Pattern, as_pattern, name_of
+from jaxnet.nca.conversion import as_pattern
+from jaxnet.nca.pattern import Names, Pattern, name_of
 from jaxnet.nca.wiring import Expression
 
 

@@ -11,10 +11,11 @@ from scipy.sparse.csgraph import connected_components
 
 from jaxnet.core.arrays import is_traced
 from jaxnet.core.errors import require
+from jaxnet.nca.conversion import as_pattern
 from jaxnet.nca.dataset import align
 from jaxnet.nca.factorization import Factorization
 from jaxnet.nca.fitting import fit
-from jaxnet.nca.pattern import Pattern, as_pattern
+from jaxnet.nca.pattern import Pattern
 from jaxnet.nca.verdict import Verdict, identify
 
 

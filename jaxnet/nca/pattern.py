@@ -1,6 +1,5 @@
 """Which regulator drives which gene, as a list of edges."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,13 +7,12 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Int
 
 from jaxnet.core.arrays import is_traced
 from jaxnet.core.errors import InputError, require
 
 MAX_REGULATORS = 20_000
-MAX_DENSE = 2**28
 
 Names = tuple[str, ...] | None
 
@@ -116,41 +114,13 @@ class Pattern:
         )
 
 
-def as_pattern(pattern: Any) -> Pattern:
-    """From an array, a scipy.sparse matrix, or a DataFrame that is a matrix or a list of edges."""
-    if isinstance(pattern, Pattern):
-        return pattern
-    if hasattr(pattern, "columns"):
-        from jaxnet.nca.tables import from_table  # pandas loads only for those who use it
-
-        return from_table(pattern)
-    if isinstance(pattern, str | os.PathLike):
-        raise InputError("The pattern is a path. Read it with jaxnet.io.read_network.")
-    if is_traced(pattern):
-        pattern = jnp.asarray(pattern)
-        _require_matrix(pattern)
-        columns, rows = np.indices(pattern.shape[::-1]).reshape(2, -1)
-        return Pattern.from_edges(pattern.shape, rows, columns, pattern.T.ravel().astype(float))
-    return from_matrix(pattern)
-
-
-def as_edges(pattern: Any) -> Bool[Array, "genes regulators"]:
-    """The dense 0/1 matrix."""
-    pattern = as_pattern(pattern)
-    require(
-        np.prod(pattern.shape) <= MAX_DENSE,
-        f"This needs the dense pattern, and {pattern.shape} is over {MAX_DENSE:,} entries.",
-    )
-    return jnp.asarray(replace(pattern, values=pattern.values != 0).matrix())
-
-
 def from_matrix(matrix: Any, genes: Names = None, regulators: Names = None) -> Pattern:
     if not scipy.sparse.issparse(matrix):
         try:
             matrix = np.asarray(matrix)
         except ValueError as error:
             raise InputError(f"The pattern must be a rectangular array: {error}") from None
-    _require_matrix(matrix)
+    require_matrix(matrix)
     if not scipy.sparse.issparse(matrix) and matrix.dtype.kind not in "biu":
         matrix = matrix.astype(np.result_type(matrix, np.float32), copy=False)
     edges = scipy.sparse.csc_array(matrix, copy=True)
@@ -170,7 +140,7 @@ def name_of(names: Sequence[str] | None, index: Any) -> str:
     return names[int(index)] if names else str(index)
 
 
-def _require_matrix(matrix: Any) -> None:
+def require_matrix(matrix: Any) -> None:
     require(matrix.ndim == 2, f"A pattern must have shape (genes, regulators), not {matrix.shape}.")
     real = jnp.isdtype(matrix.dtype, ("bool", "integral", "real floating"))
     require(real, f"A pattern must hold real numbers, not {matrix.dtype}.")

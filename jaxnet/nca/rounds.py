@@ -93,10 +93,8 @@ def one_round(
     activities = old.activities + change
 
     left = jnp.sum(residuals**2) - jnp.sum(change * (slope + ridge * (activities + old.activities)))
-    spent = 0 if settings.fixed else weights_used(wiring, counts, old.power, penalty)
-    freedom = jnp.sum(counts - spent) * (1 - divide(used, jnp.sum(counts > 0, dtype=data.dtype)))
-    noise = left / jnp.maximum(freedom, 1) / (_CLIPPED_VARIANCE if settings.robust else 1)
-    new = old._replace(activities=activities, noise=jnp.clip(noise, 0, 1), used=used)
+    noise = _next_noise(wiring, counts, left, old._replace(used=used), penalty, settings)
+    new = old._replace(activities=activities, noise=noise, used=used)
     if settings.fixed:
         return new, slope
 
@@ -146,6 +144,27 @@ def weights_used(wiring: Wiring, counts: Array, power: Scalar, penalty: Weights)
     evidence = (power * jnp.maximum(counts, degrees))[wiring.rows]
     shares = wiring.per_gene(wiring.present * divide(evidence, evidence + penalty))
     return shares * jnp.minimum(divide(counts, degrees), 1)
+
+
+def _next_noise(
+    wiring: Wiring,
+    counts: Array,
+    squares: Scalar,
+    state: State,
+    penalty: Weights,
+    settings: Settings,
+) -> Scalar:
+    """The residuals' sum of squares over their degrees of freedom."""
+    genes, degrees = jnp.sum(counts > 0, dtype=counts.dtype), wiring.degrees()
+    spent = 0 if settings.fixed else weights_used(wiring, counts, state.power, penalty)
+    freedom = jnp.sum(counts - spent) * (1 - divide(state.used, genes))
+    # The freedom that the priors lend grows with the noise, which would make the estimate swing
+    # back and forth for ever. So that share votes for the old value.
+    firm = jnp.maximum(counts - (0 if settings.fixed else degrees), 0).sum()
+    firm *= jnp.maximum(1 - wiring.shape[1] / genes, 0)
+    lent = jnp.maximum(freedom - firm, 0)
+    squares /= _CLIPPED_VARIANCE if settings.robust else 1
+    return jnp.clip((squares + lent * state.noise) / (jnp.maximum(freedom, 1) + lent), 0, 1)
 
 
 def _solve_weights(

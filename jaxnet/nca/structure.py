@@ -11,8 +11,9 @@ from jax.core import eval_context
 from jaxtyping import Array, Bool, Int
 
 from jaxnet.core.arrays import in_turn, is_traced
+from jaxnet.nca.conversion import as_pattern
 from jaxnet.nca.matching import Graph, count_targets, survey
-from jaxnet.nca.pattern import Pattern, as_pattern
+from jaxnet.nca.pattern import Pattern
 
 
 class Structure(NamedTuple):

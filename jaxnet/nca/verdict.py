@@ -8,7 +8,8 @@ from jaxtyping import Array, Bool, Int
 
 from jaxnet.core.arrays import is_traced
 from jaxnet.core.errors import require, require_count
-from jaxnet.nca.pattern import Names, Pattern, as_pattern
+from jaxnet.nca.conversion import as_pattern
+from jaxnet.nca.pattern import Names, Pattern
 from jaxnet.nca.probe import probe
 from jaxnet.nca.structure import Structure, core, structure
 
