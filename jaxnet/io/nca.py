@@ -12,8 +12,8 @@ from jaxnet.core.names import find_column
 from jaxnet.io.files import PathLike
 from jaxnet.io.tables import Table, as_text, is_number, read_grid, write_table
 from jaxnet.nca import Factorization, Pattern, Verdict, as_pattern
-from jaxnet.nca.edge_lists import is_edge_header, read_effects
-from jaxnet.nca.labels import CORNER
+from jaxnet.nca.inputs.edge_lists import is_edge_header, read_effects
+from jaxnet.nca.inputs.labels import CORNER
 
 RESULT_FILES = "activities.csv", "activity_errors.csv", "weights.csv", "verdict.csv"
 

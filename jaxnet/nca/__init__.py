@@ -2,13 +2,13 @@
 
 from jaxnet.nca import ordered
 from jaxnet.nca.conditions import Conditions, binary_rank, liao_conditions
-from jaxnet.nca.conversion import as_pattern
-from jaxnet.nca.factorization import Factorization
-from jaxnet.nca.fitting import fit
+from jaxnet.nca.fitting.factorization import Factorization
+from jaxnet.nca.fitting.fit import fit
+from jaxnet.nca.identification.structure import ranks
+from jaxnet.nca.identification.verdict import Verdict, identify
+from jaxnet.nca.inputs.conversion import as_pattern
+from jaxnet.nca.inputs.pattern import Pattern
 from jaxnet.nca.parts import Decomposition, Part, Recombined, decompose, fit_parts
-from jaxnet.nca.pattern import Pattern
-from jaxnet.nca.structure import ranks
-from jaxnet.nca.verdict import Verdict, identify
 
 __all__ = [
     "Conditions",

@@ -9,8 +9,8 @@ from jaxtyping import Array, Bool, Int
 
 from jaxnet.core.arrays import as_floats, divide, matmul, norm, require_finite
 from jaxnet.core.errors import require
-from jaxnet.nca.conversion import as_edges, as_pattern
-from jaxnet.nca.structure import structure
+from jaxnet.nca.identification.structure import structure
+from jaxnet.nca.inputs.conversion import as_edges, as_pattern
 
 # The largest primes whose squares fit in int32.
 _PRIMES = np.array([46337, 46327, 46309, 46307, 46301, 46279, 46273, 46271], np.int32)

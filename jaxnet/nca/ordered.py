@@ -15,8 +15,8 @@ from jaxtyping import Array, Bool, Int
 
 from jaxnet.core.arrays import is_traced
 from jaxnet.core.errors import require
-from jaxnet.nca import bitsets
-from jaxnet.nca.conversion import as_edges
+from jaxnet.nca.algebra import bitsets
+from jaxnet.nca.inputs.conversion import as_edges
 
 Edges = Bool[Array, "genes regulators"]
 

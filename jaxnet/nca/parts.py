@@ -11,12 +11,12 @@ from scipy.sparse.csgraph import connected_components
 
 from jaxnet.core.arrays import is_traced
 from jaxnet.core.errors import require
-from jaxnet.nca.conversion import as_pattern
-from jaxnet.nca.dataset import align
-from jaxnet.nca.factorization import Factorization
-from jaxnet.nca.fitting import fit
-from jaxnet.nca.pattern import Pattern
-from jaxnet.nca.verdict import Verdict, identify
+from jaxnet.nca.fitting.factorization import Factorization
+from jaxnet.nca.fitting.fit import fit
+from jaxnet.nca.identification.verdict import Verdict, identify
+from jaxnet.nca.inputs.conversion import as_pattern
+from jaxnet.nca.inputs.dataset import align
+from jaxnet.nca.inputs.pattern import Pattern
 
 
 class Part(NamedTuple):

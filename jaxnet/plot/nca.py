@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from jaxnet.core.errors import require, shortlist
 from jaxnet.core.names import finder
 from jaxnet.nca import Decomposition, Factorization
-from jaxnet.nca.pattern import name_of
+from jaxnet.nca.inputs.pattern import name_of
 
 _PARTS, _JOINT, _UNDETERMINED, _UNUSED = ("#0072b2", "#009e73"), "#e69f00", "#cc3311", "#b9c6d3"
 _MOST_PANELS, _MOST_ROWS, _MOST_LABELS = 16, 40, 60

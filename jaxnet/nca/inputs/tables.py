@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from jaxnet.core.names import SOURCE, distinct, find_column
-from jaxnet.nca.edge_lists import from_edges, is_edge_list
-from jaxnet.nca.labels import labelled
-from jaxnet.nca.pattern import Pattern, from_matrix
+from jaxnet.nca.inputs.edge_lists import from_edges, is_edge_list
+from jaxnet.nca.inputs.labels import labelled
+from jaxnet.nca.inputs.pattern import Pattern, from_matrix
 
 
 def from_table(table: pd.DataFrame) -> Pattern:

@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxnet.core.errors import InputError, require, shortlist
-from jaxnet.nca.pattern import Names, name_of
-from jaxnet.nca.verdict import Verdict
-from jaxnet.nca.wiring import Activities, Expression
+from jaxnet.nca.algebra.wiring import Activities, Expression
+from jaxnet.nca.identification.verdict import Verdict
+from jaxnet.nca.inputs.pattern import Names, name_of
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,14 +8,14 @@ from jaxtyping import Array
 
 from jaxnet.core.arrays import divide
 from jaxnet.core.status import Status
-from jaxnet.nca.alternation import Solved
-from jaxnet.nca.convention import conventional
-from jaxnet.nca.pattern import Pattern
-from jaxnet.nca.probe import Determined, settled
-from jaxnet.nca.rounds import Prior
-from jaxnet.nca.scaling import Scaled
-from jaxnet.nca.shrinkage import shrinkage_of
-from jaxnet.nca.wiring import Activities, Weights, Wiring, jitter
+from jaxnet.nca.algebra.wiring import Activities, Weights, Wiring, jitter
+from jaxnet.nca.fitting.alternation import Solved
+from jaxnet.nca.fitting.convention import conventional
+from jaxnet.nca.fitting.rounds import Prior
+from jaxnet.nca.fitting.scaling import Scaled
+from jaxnet.nca.fitting.shrinkage import shrinkage_of
+from jaxnet.nca.identification.probe import Determined, settled
+from jaxnet.nca.inputs.pattern import Pattern
 
 
 @jax.jit(static_argnames="fixed")

@@ -8,10 +8,10 @@ from jaxtyping import Array, Bool, Int
 
 from jaxnet.core.arrays import is_traced
 from jaxnet.core.errors import require, require_count
-from jaxnet.nca.conversion import as_pattern
-from jaxnet.nca.pattern import Names, Pattern
-from jaxnet.nca.probe import probe
-from jaxnet.nca.structure import Structure, core, structure
+from jaxnet.nca.identification.probe import probe
+from jaxnet.nca.identification.structure import Structure, core, structure
+from jaxnet.nca.inputs.conversion import as_pattern
+from jaxnet.nca.inputs.pattern import Names, Pattern
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,13 +56,13 @@ class Verdict(eqx.Module):
 
     def table(self) -> "pd.DataFrame":
         """A row per regulator, with the cause and the cure of each undetermined activity."""
-        from jaxnet.nca.report import table
+        from jaxnet.nca.identification.report import table
 
         return table(self)
 
     def report(self, most: int = 20) -> str:
         """The verdict in words, with the causes and cures of this many regulators at most."""
-        from jaxnet.nca.report import report
+        from jaxnet.nca.identification.report import report
 
         return report(self, most)
 

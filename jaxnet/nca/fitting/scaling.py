@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxnet.core.arrays import divide, norm
-from jaxnet.nca.wiring import Expression, Wiring
+from jaxnet.nca.algebra.wiring import Expression, Wiring
 
 # Outliers inflate the very limit that clips them, so it is applied several times over.
 _CLIPPINGS = 5

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool
 
 from jaxnet.core.arrays import is_traced
 from jaxnet.core.errors import InputError, require
-from jaxnet.nca.pattern import Pattern, from_matrix, require_matrix
+from jaxnet.nca.inputs.pattern import Pattern, from_matrix, require_matrix
 
 MAX_DENSE = 2**28
 
@@ -20,7 +20,7 @@ def as_pattern(pattern: Any) -> Pattern:
     if isinstance(pattern, Pattern):
         return pattern
     if hasattr(pattern, "columns"):
-        from jaxnet.nca.tables import from_table  # pandas loads only for those who use it
+        from jaxnet.nca.inputs.tables import from_table  # pandas loads only for those who use it
 
         return from_table(pattern)
     if isinstance(pattern, str | os.PathLike):

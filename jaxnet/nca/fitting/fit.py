@@ -10,18 +10,18 @@ from jaxtyping import Array
 from jaxnet.core.arrays import fall_back, is_traced, require_key, require_positive
 from jaxnet.core.errors import require, require_count
 from jaxnet.core.status import raise_on_failure
-from jaxnet.nca.bootstrap import standard_errors
-from jaxnet.nca.dataset import Dataset, align
-from jaxnet.nca.estimation import Plan, estimate
-from jaxnet.nca.factorization import Factorization
-from jaxnet.nca.fastnca import fast_nca
-from jaxnet.nca.presentation import blanked, present
-from jaxnet.nca.probe import Determined, probe
-from jaxnet.nca.rounds import Settings
-from jaxnet.nca.scaling import Scaled, scale
-from jaxnet.nca.structure import Structure, structure
-from jaxnet.nca.verdict import Verdict, conclude, determined
-from jaxnet.nca.wiring import Weights, Wiring
+from jaxnet.nca.algebra.wiring import Weights, Wiring
+from jaxnet.nca.fitting.bootstrap import standard_errors
+from jaxnet.nca.fitting.estimation import Plan, estimate
+from jaxnet.nca.fitting.factorization import Factorization
+from jaxnet.nca.fitting.fastnca import fast_nca
+from jaxnet.nca.fitting.presentation import blanked, present
+from jaxnet.nca.fitting.rounds import Settings
+from jaxnet.nca.fitting.scaling import Scaled, scale
+from jaxnet.nca.identification.probe import Determined, probe
+from jaxnet.nca.identification.structure import Structure, structure
+from jaxnet.nca.identification.verdict import Verdict, conclude, determined
+from jaxnet.nca.inputs.dataset import Dataset, align
 
 _FIX_WEIGHTS = "fix the weights at the pattern's values, with a shrinkage of 1"
 

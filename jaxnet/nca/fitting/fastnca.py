@@ -10,8 +10,8 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Int
 
 from jaxnet.core.arrays import divide, matmul, norm
-from jaxnet.nca.generic import generic
-from jaxnet.nca.wiring import Expression, Weights, Wiring
+from jaxnet.nca.algebra.generic import generic
+from jaxnet.nca.algebra.wiring import Expression, Weights, Wiring
 
 # Small networks have no genes to spare, so they need an exact start, and can afford one.
 _SMALL = 1_000_000  # genes x regulators^3

@@ -11,7 +11,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxnet.core.arrays import divide, matmul
-from jaxnet.nca.rounds import (
+from jaxnet.nca.algebra.wiring import Activities, Expression, Weights, Wiring
+from jaxnet.nca.fitting.rounds import (
     Prior,
     Scalar,
     Settings,
@@ -20,7 +21,6 @@ from jaxnet.nca.rounds import (
     solve_activities,
     weights_used,
 )
-from jaxnet.nca.wiring import Activities, Expression, Weights, Wiring
 
 _MOST_PULL = 1e3  # times that of the data
 _SAMPLES_EXAMINED = 1000

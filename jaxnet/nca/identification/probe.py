@@ -18,9 +18,9 @@ from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, Bool
 
 from jaxnet.core.arrays import divide, is_traced
-from jaxnet.nca.generic import generic
-from jaxnet.nca.pattern import Pattern
-from jaxnet.nca.wiring import Activities, Expression, Weights, Wiring
+from jaxnet.nca.algebra.generic import generic
+from jaxnet.nca.algebra.wiring import Activities, Expression, Weights, Wiring
+from jaxnet.nca.inputs.pattern import Pattern
 
 _MAX_STEPS = 500
 _DAMPING = 1e-3

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxnet.core.arrays import divide
-from jaxnet.nca.rounds import State
-from jaxnet.nca.wiring import Activities, Weights, Wiring
+from jaxnet.nca.algebra.wiring import Activities, Weights, Wiring
+from jaxnet.nca.fitting.rounds import State
 
 
 @jax.jit

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxnet.core.arrays import divide, is_traced, matmul, on_cpu
 from jaxnet.core.errors import require
-from jaxnet.nca.pattern import Pattern
+from jaxnet.nca.inputs.pattern import Pattern
 
 Weights = Float[Array, " edges"]
 Activities = Float[Array, "regulators samples"]

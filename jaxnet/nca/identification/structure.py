@@ -11,9 +11,9 @@ from jax.core import eval_context
 from jaxtyping import Array, Bool, Int
 
 from jaxnet.core.arrays import in_turn, is_traced
-from jaxnet.nca.conversion import as_pattern
-from jaxnet.nca.matching import Graph, count_targets, survey
-from jaxnet.nca.pattern import Pattern
+from jaxnet.nca.identification.matching import Graph, count_targets, survey
+from jaxnet.nca.inputs.conversion import as_pattern
+from jaxnet.nca.inputs.pattern import Pattern
 
 
 class Structure(NamedTuple):

@@ -10,13 +10,13 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxnet.core.arrays import fall_back, in_turn
-from jaxnet.nca.alternation import Solved, alternate
-from jaxnet.nca.convention import oriented
-from jaxnet.nca.generic import generic
-from jaxnet.nca.rounds import Prior, Settings, begin
-from jaxnet.nca.scaling import Scaled
-from jaxnet.nca.shrinkage import chosen_prior, given_prior, vague_prior
-from jaxnet.nca.wiring import Weights, Wiring, jitter
+from jaxnet.nca.algebra.generic import generic
+from jaxnet.nca.algebra.wiring import Weights, Wiring, jitter
+from jaxnet.nca.fitting.alternation import Solved, alternate
+from jaxnet.nca.fitting.convention import oriented
+from jaxnet.nca.fitting.rounds import Prior, Settings, begin
+from jaxnet.nca.fitting.scaling import Scaled
+from jaxnet.nca.fitting.shrinkage import chosen_prior, given_prior, vague_prior
 
 # Before a second fit, the free one only has to show how far the data are from the pattern.
 _SURVEY_TOLERANCE, _SURVEY_STEPS = 2e-2, 30

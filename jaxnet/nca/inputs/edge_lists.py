@@ -5,8 +5,8 @@ import pandas as pd
 
 from jaxnet.core.errors import InputError, require, shortlist
 from jaxnet.core.names import SOURCE, TARGET, find_column
-from jaxnet.nca.labels import as_texts
-from jaxnet.nca.pattern import Pattern
+from jaxnet.nca.inputs.labels import as_texts
+from jaxnet.nca.inputs.pattern import Pattern
 
 _SIGN, _WEIGHT = r"signs?|mor|effect", r"weights?|link|value"
 _EFFECTS = {

@@ -5,10 +5,17 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxnet.core.arrays import divide
-from jaxnet.nca.alternation import alternate
-from jaxnet.nca.convention import conventional
-from jaxnet.nca.rounds import Prior, Settings, State, residuals_of, solve_activities, weights_used
-from jaxnet.nca.wiring import Activities, Expression, Weights, Wiring
+from jaxnet.nca.algebra.wiring import Activities, Expression, Weights, Wiring
+from jaxnet.nca.fitting.alternation import alternate
+from jaxnet.nca.fitting.convention import conventional
+from jaxnet.nca.fitting.rounds import (
+    Prior,
+    Settings,
+    State,
+    residuals_of,
+    solve_activities,
+    weights_used,
+)
 
 _POOLING = 5  # residuals' worth
 

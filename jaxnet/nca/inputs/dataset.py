@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+from jaxtyping import Array, Float
 
 from jaxnet.core.arrays import as_floats, is_traced
 from jaxnet.core.errors import InputError, require, shortlist
 from jaxnet.core.names import distinct, finder
-from jaxnet.nca.conversion import as_pattern
-from jaxnet.nca.pattern import Names, Pattern, name_of
-from jaxnet.nca.wiring import Expression
+from jaxnet.nca.inputs.conversion import as_pattern
+from jaxnet.nca.inputs.pattern import Names, Pattern, name_of
 
 
 class Dataset(NamedTuple):
@@ -26,7 +26,7 @@ class Dataset(NamedTuple):
         unmeasured: The whole network, with only the edges of genes that are blank or absent.
     """
 
-    expression: Expression
+    expression: Float[Array, "genes samples"]
     pattern: Pattern
     samples: Names
     blank: Pattern | None
@@ -60,7 +60,7 @@ def _from_array(expression: Any, pattern: Any) -> Any:
     if isinstance(expression, str | os.PathLike):
         raise InputError("The expression is a path. Read it with jaxnet.io.read_expression.")
     if hasattr(pattern, "iloc"):
-        from jaxnet.nca.edge_lists import is_edge_list
+        from jaxnet.nca.inputs.edge_lists import is_edge_list
 
         require(
             not is_edge_list(pattern),
@@ -72,7 +72,7 @@ def _from_array(expression: Any, pattern: Any) -> Any:
 
 def _from_table(table: Any, pattern: Pattern) -> tuple[np.ndarray, Names, Names, np.ndarray | None]:
     """The values, the names of their genes and samples, and those genes' places in the pattern."""
-    from jaxnet.nca.labels import labelled  # pandas loads only for those who use it
+    from jaxnet.nca.inputs.labels import labelled  # pandas loads only for those who use it
 
     values, genes, samples, _ = labelled(table, "expression")
     if pattern.genes is None:
@@ -109,7 +109,7 @@ def _refuse_reversed(pattern: Pattern, genes: tuple[str, ...], matches: int) -> 
         )
 
 
-def _check(values: Expression, pattern: Pattern, samples: Names) -> None:
+def _check(values: Array, pattern: Pattern, samples: Names) -> None:
     shape, genes = values.shape, pattern.shape[0]
     hint = " Transpose it." * (len(shape) == 2 and shape[1] == genes)
     require(

@@ -16,7 +16,7 @@ from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, Float
 
 from jaxnet.core.arrays import divide, matmul
-from jaxnet.nca.wiring import Activities, Expression, Gram, Weights, Wiring, jitter
+from jaxnet.nca.algebra.wiring import Activities, Expression, Gram, Weights, Wiring, jitter
 
 Scalar = Float[Array, ""]
 

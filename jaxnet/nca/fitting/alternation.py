@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from jaxnet.core.arrays import divide
-from jaxnet.nca.rounds import Prior, Settings, State, one_round
-from jaxnet.nca.wiring import Activities, Expression, Weights, Wiring
+from jaxnet.nca.algebra.wiring import Activities, Expression, Weights, Wiring
+from jaxnet.nca.fitting.rounds import Prior, Settings, State, one_round
 
 
 class Solved(NamedTuple):

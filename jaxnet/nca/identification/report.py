@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse
 
 from jaxnet.core.errors import require, shortlist
-from jaxnet.nca.pattern import Pattern, name_of
+from jaxnet.nca.inputs.pattern import Pattern, name_of
 
 _NAMED = 4
 
