@@ -139,7 +139,7 @@ def fits(seeds: Sequence[int]) -> None:
                 1e3 * theirs,
                 1e3 * ours,
                 theirs / ours,
-                first,
+                first if noise == 0.3 else "",
             )
 
     header("Interface, float32", "First call, s", "Warm, ms a fit")

@@ -71,7 +71,7 @@ def fit(
     keep_signs: Annotated[bool, Option("--keep-signs", help="No weight may change sign.")] = False,
     robust: Annotated[bool, Option("--robust", help="Limit the pull of outliers.")] = False,
     center: Annotated[bool, Option("--center", help="Subtract each gene's mean first.")] = False,
-    bootstrap: Annotated[int, Option(min=0, help="Refits for standard errors, such as 200.")] = 0,
+    bootstrap: Annotated[int, Option(min=0, help="Refits for standard errors: 10 or more.")] = 0,
     max_steps: Annotated[int, Option(min=1, help="The limit on rounds of the fit.")] = 5000,
     where: Where = None,
     plot: Plot = None,
