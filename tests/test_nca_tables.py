@@ -82,6 +82,13 @@ def test_genes_that_go_by_numbers():
 def test_a_regulator_that_is_called_tf(tmp_path):
     found = jn.io.read_network(saved(tmp_path, "gene,TF,B\ng1,1,0\ng2,0,1\n"))
     assert found.names == (("g1", "g2"), ("TF", "B"))
+    numbered = jn.io.read_network(saved(tmp_path, "gene,TF\n11,7157\n12,4609\n"))
+    assert numbered.names == (("11", "12"), ("7157", "4609"))
+
+
+def test_regulators_that_differ_only_in_case_are_pointed_out():
+    verdict = jn.nca.identify(edges(("Crp", "g1", 1), ("CRP", "g2", 1)))
+    assert "differ only in case: Crp, CRP" in verdict.report()
 
 
 def test_a_padded_title_and_row_numbers_before_numeric_names(tmp_path):

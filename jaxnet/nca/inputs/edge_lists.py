@@ -26,7 +26,9 @@ def is_edge_list(table: pd.DataFrame) -> bool:
     header = as_texts(table.columns)
     if not is_edge_header(table.columns) or header[0].lower() != "gene":
         return is_edge_header(table.columns)
-    return not read_effects(table.iloc[:, find_column(header, SOURCE)])[1].all()
+    values, numeric = read_effects(table.iloc[:, find_column(header, SOURCE)])
+    are_ids = np.all(values % 1 == 0) and np.any(values > 1)
+    return not numeric.all() or bool(are_ids)
 
 
 def from_edges(table: pd.DataFrame) -> Pattern:

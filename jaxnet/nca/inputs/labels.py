@@ -1,5 +1,6 @@
 """A DataFrame of numbers with named rows and columns."""
 
+import unicodedata
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ def as_texts(labels: Any) -> tuple[str, ...]:
         whole = isinstance(label, float) and label.is_integer()
         return "" if pd.isna(label) is True else str(int(label) if whole else label).strip()
 
-    return tuple(map(text, list(labels)))
+    return tuple(unicodedata.normalize("NFC", text(label)) for label in list(labels))
 
 
 def _holds_names(table: pd.DataFrame) -> bool:
