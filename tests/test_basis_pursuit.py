@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 import jaxnet as jn
-import jaxnet.solvers.basis_pursuit
+import jaxnet.core.arrays
 
 ROWS, COLUMNS = 30, 260  # more columns than one working set holds
 
@@ -138,7 +138,7 @@ def test_a_tolerance_below_rounding_is_reported():
 
 @pytest.mark.parametrize("cpu_path", [True, False])
 def test_a_batch_keeps_its_failures_apart(cpu_path, monkeypatch):
-    monkeypatch.setattr(jaxnet.solvers.basis_pursuit, "on_cpu", lambda: cpu_path)
+    monkeypatch.setattr(jaxnet.core.arrays, "on_cpu", lambda: cpu_path)
     jax.clear_caches()
     rng = np.random.default_rng(6)
     z = np.stack(

@@ -6,10 +6,9 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float, Int
 
-from jaxnet.core.arrays import as_floats, divide, matmul, norm, on_cpu, require_finite
+from jaxnet.core.arrays import as_floats, divide, in_turn, matmul, norm, require_finite
 from jaxnet.core.errors import require, require_count
 from jaxnet.core.status import Status, raise_on_failure
 from jaxnet.solvers.admm import admm
@@ -142,9 +141,7 @@ def _optimum(z: Array, y: Array, solver: ADMMSimplex) -> tuple[Array, ...]:
 def _vertices(columns: Array, costs: Array, targets: Array, solver: ADMMSimplex) -> Vertex:
     """A short run of ADMM serves most problems, and those left far off get a long one."""
     problem = Problem.of(columns, costs)
-    finish_one = partial(finish, max_rounds=solver.max_rounds)
-    if on_cpu():  # one tableau at a time stays in cache, and none waits for the slowest
-        finish_one = sequential_vmap(finish_one)
+    finish_one = in_turn(partial(finish, max_rounds=solver.max_rounds))
 
     def attempt(carry: tuple[Array, Vertex]) -> tuple[Array, Vertex]:
         number, vertex = carry

@@ -43,13 +43,12 @@ class Plan(NamedTuple):
 def estimate(
     wiring: Wiring, data: Scaled, start: Weights, settings: Settings, plan: Plan
 ) -> tuple[Solved, Prior]:
-    if not settings.fixed:
-        start = _first_start(wiring, start, plan.rough & plan.signed)
     run, once = partial(_best, wiring, data, plan.watched), np.int32(1)
     prior = vague_prior(wiring, settings)
     if settings.fixed:
         return run(start, prior, settings, once), prior
 
+    start = _first_start(wiring, start, plan.rough & plan.signed)
     chosen = plan.signed if plan.shrinkage is None else False
     twice = chosen | (plan.keep_signs or bool(plan.shrinkage))
     affordable = _BUDGET_FOR_STARTS // (len(wiring.rows) * data.values.shape[1])

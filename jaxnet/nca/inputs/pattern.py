@@ -40,7 +40,6 @@ class Pattern:
     @classmethod
     def from_edges(cls, shape: Any, rows: Any, columns: Any, values: Any, *names: Names) -> Any:
         """From edges in any order, each listed once."""
-        require(len(shape) == 2, f"A pattern must have shape (genes, regulators), not {shape}.")
         require(min(shape) > 0, f"A pattern needs a gene and a regulator, but has shape {shape}.")
         require(
             shape[1] <= MAX_REGULATORS,
