@@ -20,6 +20,8 @@ from .estimators.reconstruct import reconstruct as reconstruct
 from .estimators.thresholds import FixedK as FixedK
 from .estimators.thresholds import RuleE as RuleE
 from .estimators.thresholds import WaveletMaxima as WaveletMaxima
+from .estimators.trajectory.method import TrajectoryFit as TrajectoryFit
+from .estimators.trajectory.result import TrajectoryResult as TrajectoryResult
 from .kinetics.egfr import egfr as egfr
 from .kinetics.egfr import egfr_data as egfr_data
 from .kinetics.network import ReactionNetwork as ReactionNetwork

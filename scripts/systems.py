@@ -40,7 +40,31 @@ def lotka_volterra(rng: np.random.Generator, size: int) -> jn.ReactionNetwork:
     return jn.ReactionNetwork(reactions, [f"x{i}" for i in range(size)])
 
 
+def competition(rng: np.random.Generator, size: int) -> jn.ReactionNetwork:
+    """General Lotka-Volterra: two one-way effects per species, which no reaction could give."""
+    reactions = [jn.mass_action(f"x{i} <-> 2 x{i}", *rng.uniform(0.4, 1, 2)) for i in range(size)]
+    pairs = np.argwhere(~np.eye(size, dtype=bool))
+    for target, source in rng.choice(pairs, 2 * size, replace=False):
+        change = {f"x{target}": rng.choice([-1.0, 1.0], p=[0.7, 0.3])}
+        term = jn.Term.product(f"x{target}", f"x{source}")
+        reactions.append([jn.Reaction(change, rng.uniform(0.2, 0.5), term)])
+    return jn.ReactionNetwork(reactions, [f"x{i}" for i in range(size)])
+
+
+def regulation(rng: np.random.Generator, size: int) -> jn.ReactionNetwork:
+    """Genes with one or two regulators, whose Hill laws TrajectoryFit can only approximate."""
+    reactions = [jn.mass_action(f"x{i} ->", rng.uniform(0.5, 1.5)) for i in range(size)]
+    for gene in range(size):
+        others = np.delete(np.arange(size), gene)
+        for regulator in rng.choice(others, rng.integers(1, 3), replace=False):
+            vmax, half, n = rng.uniform([0.6, 0.5, 1], [1.5, 1.5, 4])
+            law = vmax, f"x{regulator}", half, round(n)
+            reactions.append(jn.hill(f"-> x{gene}", *law, represses=rng.random() < 0.5))
+    return jn.ReactionNetwork(reactions, [f"x{i}" for i in range(size)])
+
+
 KINDS = {"binding": binding, "cascade": cascade, "lotka-volterra": lotka_volterra}
+MORE_KINDS = {"competition": competition, "regulation": regulation}
 
 
 def experiment(

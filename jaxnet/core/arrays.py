@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 # On a GPU, float32 products default to TF32, which keeps three digits.
 matmul = partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
+einsum = partial(jnp.einsum, precision=jax.lax.Precision.HIGHEST)
 
 
 def is_traced(*trees: Any) -> bool:
@@ -84,6 +85,10 @@ def norm(array: Array, axis: int) -> Array:
     return peak.squeeze(axis) * jnp.linalg.norm(divide(array, peak), axis=axis)
 
 
+def choose(condition: Bool[Array, ""] | bool, if_true: T, if_false: T) -> T:
+    return jax.tree.map(partial(jnp.where, condition), if_true, if_false)
+
+
 def fall_back(needed: Bool[Array, ""] | bool, compute: Callable[[], T], otherwise: T) -> T:
     """`compute()` if needed, else `otherwise`, without paying for a fallback that is not used.
 
@@ -93,7 +98,6 @@ def fall_back(needed: Bool[Array, ""] | bool, compute: Callable[[], T], otherwis
     if not is_traced(needed):
         return compute() if needed else otherwise
 
-    def choose() -> T:
-        return jax.tree.map(partial(jnp.where, needed), compute(), otherwise)
-
-    return jax.lax.cond(eqxi.unvmap_any(needed), choose, lambda: otherwise)
+    return jax.lax.cond(
+        eqxi.unvmap_any(needed), lambda: choose(needed, compute(), otherwise), lambda: otherwise
+    )

@@ -19,6 +19,8 @@ class Status(enum.IntEnum):
     STEP_LIMIT = 3
     INACCURATE = 4
     DIVERGED = 5
+    UNSETTLED = 6
+    CROWDED = 7
 
     @property
     def explanation(self) -> str:
@@ -32,6 +34,8 @@ _EXPLANATIONS = {
     Status.STEP_LIMIT: "did not finish within the solver's limit on steps; raise that limit",
     Status.INACCURATE: "is too ill-conditioned to certify; use float64 or a looser tolerance",
     Status.DIVERGED: "diverged",
+    Status.UNSETTLED: "did not converge: its rates were still moving. Try AugmentedBP",
+    Status.CROWDED: "needs more than the six terms per species that it can hold. Try AugmentedBP",
 }
 
 

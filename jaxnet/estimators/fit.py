@@ -49,8 +49,11 @@ class Fit(eqx.Module):
         """The fitted equations, ready for `simulate`."""
         if self.coefficients is None:
             raise InputError(f"{self.method} ranks links but fits no equations.")
-        require(self.coefficients.ndim == 2, "This is a batch of fits; index it with jax.tree.map.")
+        self.require_single()
         return ReactionNetwork.from_coefficients(self.dictionary, self.coefficients)
+
+    def require_single(self) -> None:
+        require(self.scores.ndim == 2, "This is a batch of fits; index it with jax.tree.map.")
 
     def equations(self, species: Sequence[str] | None = None, digits: int = 6) -> str:
         return self.model.equations(species, digits)

@@ -22,7 +22,7 @@ class Findings(NamedTuple):
     trendless: Bool[Array, "species"]  # within runs, no different from white noise
     signed: Bool[Array, "species"]  # negative by more than noise on a concentration explains
     missing: Int[Array, ""]  # values
-    unusable: Int[Array, ""]  # samples
+    unusable: Int[Array, ""] | None  # samples; None for a method that takes gaps as they are
     steps: Int[Array, ""]  # usable ones, of positive length
     runs: Int[Array, ""]  # with such a step
     undefined: Bool[Array, "terms"] | None = None  # infinite or NaN somewhere on the data
@@ -38,7 +38,9 @@ class Findings(NamedTuple):
             for remark, flags in remarks.items()
             if flags.any()
         ]
-        if self.missing:
+        if self.missing and self.unusable is None:
+            notes.append(f"Missing values: {self.missing}. The fit used all the others.")
+        elif self.missing:
             notes.append(
                 f"Missing values: {self.missing}. Gaps were bridged by straight lines, and "
                 f"{self.unusable} samples at the ends of runs, where they cannot be, were left out."
@@ -73,7 +75,7 @@ def prepare(data: Trajectories) -> Prepared:
     relative = values / scale[None, None]
     order = jnp.argsort(jnp.nanmean(relative, axis=(1, 2)))
     times, sampled = times[order], ~jnp.isnan(times[order])
-    filled = _interpolate(times, _pool_replicates(times, values[order]))
+    filled = bridge_gaps(times, _pool_replicates(times, values[order]))
     usable = sampled & ~jnp.isnan(filled).any(axis=2)
     steps = jnp.pad(jnp.where(usable[:, :-1] & usable[:, 1:], jnp.diff(times), 0), ((0, 0), (1, 0)))
     findings = Findings(
@@ -111,7 +113,7 @@ def _neighbours(values: Array) -> tuple[Array, Array]:
     return before, after
 
 
-def _interpolate(times: Array, values: Array) -> Array:
+def bridge_gaps(times: Array, values: Array) -> Array:
     """Bridge gaps by straight lines. Nothing is extrapolated."""
     (t0, x0), (t1, x1) = (
         [jnp.take_along_axis(array, index, axis=1) for array in (times[..., None], values)]

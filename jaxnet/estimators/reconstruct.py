@@ -12,6 +12,7 @@ from jaxnet.core.trajectories import Trajectories
 from jaxnet.estimators.augmented import AugmentedBP
 from jaxnet.estimators.fit import Fit
 from jaxnet.estimators.method import Method
+from jaxnet.estimators.trajectory.method import TrajectoryFit
 
 _FEWEST_STEPS = 4
 
@@ -23,7 +24,8 @@ def reconstruct(
 
     Args:
         data: The measurements.
-        method: By default `AugmentedBP()`; `fit.method` names the one used.
+        method: By default `TrajectoryFit()`, or `AugmentedBP()` for data past its size limits.
+            `fit.method` names the one used.
         key: The source of randomness.
         throw: Whether an eager call raises on failure. Traced calls only set `status`.
     """
@@ -31,8 +33,8 @@ def reconstruct(
     require_key(key)
     runs, samples, _ = data.values.shape
     _require_steps(runs * (samples - 1), f"{runs} runs of {samples} samples")
-    method = method or AugmentedBP()
-    require(isinstance(method, Method), f"method must be an object like AugmentedBP(): {method!r}.")
+    method = method or (TrajectoryFit() if TrajectoryFit.takes(data) else AugmentedBP())
+    require(isinstance(method, Method), f"method must be an object like TrajectoryFit(): {method!r}.")
 
     # As arrays, settings such as an attenuation can change without compiling again.
     settings = jax.tree.map(lambda leaf: leaf if eqx.is_array(leaf) else np.float64(leaf), method)
@@ -64,4 +66,6 @@ def _raise_on_failure(fit: Fit) -> None:
         terms = fit.dictionary.terms
         labels = [terms[place].label() for place in np.flatnonzero(fit.findings.undefined)]
         raise InputError(f"These terms are infinite or undefined on the data: {shortlist(labels)}.")
+    if np.ptp(np.asarray(fit.status)) == 0:
+        raise_on_failure(fit.status[:1], lambda _, why: f"The fit {why}")
     raise_on_failure(fit.status, lambda target, why: f"The fit of {fit.species[target]} {why}")

@@ -1,0 +1,128 @@
+"""What `TrajectoryFit` returns, and how it reads."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxnet.core.errors import shortlist
+from jaxnet.core.terms import Hill, Term
+from jaxnet.core.trajectories import Trajectories
+from jaxnet.estimators.fit import Fit
+from jaxnet.estimators.trajectory.diagnostics import conserved_totals
+from jaxnet.estimators.trajectory.readout import Slots
+from jaxnet.kinetics.network import ReactionNetwork
+from jaxnet.kinetics.reactions import Reaction
+
+_POOR_PREDICTION = 1.5  # times the noise
+
+
+class FittedReaction(NamedTuple):
+    """A reaction, or a free term if it changes one species. Errors are standard errors.
+
+    Attributes:
+        half: The term's half-saturation constant, if it has one. `rate` is then Vmax, or kcat.
+        probability: That the network holds this very reaction, with this rate law.
+    """
+
+    change: Mapping[str, float]
+    rate: float
+    term: Term
+    rate_error: float
+    half: float | None
+    half_error: float | None
+    probability: float
+
+    @property
+    def scheme(self) -> str:
+        """The net change. A catalyst shows in the term alone."""
+        used = {name: -by for name, by in self.change.items() if by < 0}
+        made = {name: by for name, by in self.change.items() if by > 0}
+        return f"{weighted_sum(used)} -> {weighted_sum(made)}".strip()
+
+    def __repr__(self) -> str:
+        rate = f"{self.rate:.4g} ± {self.rate_error:.2g}"
+        if self.half is None:
+            law = f"({rate})*{self.term.label(4)}" if self.term.factors else rate
+        else:
+            law = f"({rate})*{self.term.label(4)}; Vmax {self.rate:.4g}, Km {self.half:.4g} ± {self.half_error:.2g}"
+        return f"{self.scheme} at {law}, p = {self.probability:.2f}"
+
+
+class TrajectoryResult(Fit):
+    """A fit by `TrajectoryFit`. Its `scores` are -log(1 - probabilities).
+
+    Attributes:
+        coefficient_errors: Standard errors, given the chosen network.
+        signs: 1 or -1 where a called link raises or lowers its target, on average over the runs.
+            0 elsewhere, and where it is likely only through reactions that were not chosen.
+        denoised: The fitted states at every sample, measured or not.
+        noise: Each species' root mean square noise.
+        held_out_error: Each species' root mean square error on every fifth run, predicted by a
+            network that had not seen them, from fitted starts. A right network leaves about
+            `noise`. NaN with fewer than five runs.
+        look_alikes: Pairs of species that the data cannot tell apart.
+    """
+
+    coefficient_errors: Float[Array, "target terms"] = eqx.field(kw_only=True)
+    signs: Int[Array, "target source"] = eqx.field(kw_only=True)
+    denoised: Trajectories = eqx.field(kw_only=True)
+    noise: Float[Array, "species"] = eqx.field(kw_only=True)
+    held_out_error: Float[Array, "species"] = eqx.field(kw_only=True)
+    look_alikes: Bool[Array, "species species"] = eqx.field(kw_only=True)
+    slots: Slots = eqx.field(kw_only=True)
+
+    @property
+    def reactions(self) -> list[FittedReaction]:
+        """In the order of the species that they change, so that reverses are neighbours."""
+        self.require_single()
+        slots, terms, found = jax.device_get(self.slots), self.dictionary.terms, []
+        used = np.flatnonzero(slots.changes.any(axis=1))
+        for slot in sorted(used, key=lambda s: (*np.flatnonzero(slots.changes[s]), -1, slots.terms[s])):
+            place, change, rate, error, log_error, probability = (c[slot].tolist() for c in slots)
+            term = terms[place]
+            half = next((f.half for f in term.factors if isinstance(f.law, Hill)), None)
+            change = {name: by for name, by in zip(self.species, change, strict=True) if by}
+            half_error = None if half is None else half * log_error
+            found.append(FittedReaction(change, rate, term, error, half, half_error, probability))
+        return found
+
+    @property
+    def model(self) -> ReactionNetwork:
+        """The fitted reactions, ready for `simulate`."""
+        return ReactionNetwork([Reaction(*found[:3]) for found in self.reactions], self.species)
+
+    @property
+    def conserved(self) -> list[dict[str, float]]:
+        """Independent totals that the fitted reactions conserve, as each species' weight."""
+        return [
+            {self.species[i]: float(f"{weights[i]:.4g}") for i in np.flatnonzero(weights)}
+            for weights in conserved_totals(self.model.stoichiometry.T)
+        ]
+
+    @property
+    def notes(self) -> list[str]:
+        notes, names = super().notes, np.array(self.species)
+        notes += [f"Conserved total: {weighted_sum(total)}." for total in self.conserved]
+        if pairs := [" and ".join(names[p]) for p in np.argwhere(np.triu(self.look_alikes))]:
+            notes.append(f"These move together, so either may stand for the other: {shortlist(pairs)}.")
+        if (poor := np.asarray(self.held_out_error > _POOR_PREDICTION * self.noise)).any():
+            notes.append(
+                "Held-out runs are predicted well outside the noise, so the equations are "
+                f"incomplete for: {shortlist(names[poor].tolist())}."
+            )
+        doubts = np.minimum(self.probabilities, 1 - np.asarray(self.probabilities))
+        if doubts.sum() > max(0.5 * np.sum(self.links), 0.5) or not np.any(self.links):
+            notes.append(
+                "The data is too thin to settle the network. More runs, from more varied starts, "
+                "would help most."
+            )
+        return notes
+
+
+def weighted_sum(weights: Mapping[str, float]) -> str:
+    parts = (name if by == 1 else f"{by:.4g} {name}" for name, by in weights.items())
+    return " + ".join(parts).replace("+ -1 ", "- ").replace("+ -", "- ")

@@ -1,0 +1,99 @@
+"""One round: choose or refit the network, smooth the states, and learn the variances and grid."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxnet.core.arrays import choose
+from jaxnet.estimators.trajectory import units
+from jaxnet.estimators.trajectory.grid import Grid
+from jaxnet.estimators.trajectory.linearisation import Estimate, Linearisation
+from jaxnet.estimators.trajectory.model import Model, Units
+from jaxnet.estimators.trajectory.observations import Observations
+from jaxnet.estimators.trajectory.prices import Offer, on_offer
+from jaxnet.estimators.trajectory.regression import Update, polish
+from jaxnet.estimators.trajectory.selection import Evidence, select
+from jaxnet.estimators.trajectory.variances import Noise, Slack
+
+# The slack is set to this share of what the residuals ask for, which hurries the search on.
+_COOLING, _FINAL_COOLING = 0.25, 0.8
+LOW = 0.0
+
+
+class Report(NamedTuple):
+    """What the latest search and the latest polish found."""
+
+    evidence: Evidence
+    covariance: Float[Array, "parameters parameters"]
+    step: Float[Array, ""]  # its chi-square
+
+    @classmethod
+    def blank(cls, model: Model) -> "Report":
+        species, dtype = model.species, model.rates.dtype
+        evidence = Evidence(jnp.zeros((species, species), dtype), jnp.zeros_like(model.rates), jnp.zeros((), dtype))
+        parameters = len(model.slots) + species + len(model.halves_in_use)
+        return cls(evidence, jnp.eye(parameters, dtype=dtype), jnp.array(jnp.inf, dtype))
+
+
+def first_estimate(observed: Observations, first_units: Units) -> Estimate:
+    samples, runs, _ = observed.values.shape
+    dtype = observed.values.dtype
+    plain = Grid.of_samples(samples, runs, dtype)
+    early = jnp.arange(1, samples, dtype=dtype)[:, None] ** -0.7
+    need = jnp.where(observed.gaps > 0, early, 1e-3 * early)
+    grid = plain.refined(need, extra=8 + samples // 4)
+    states = plain.interpolate(observed.values, grid)
+    return Estimate(Model.empty(first_units), grid, states, Noise.guess(observed), Slack.guess(observed))
+
+
+def advance(
+    observed: Observations,
+    linear: Linearisation,
+    report: Report,
+    key: PRNGKeyArray,
+    *,
+    offer: Array,
+    hold_units: Array,
+    final: Array,
+) -> tuple[Estimate, Report]:
+    before, probes = linear.estimate, linear.probes(key)
+
+    def searched() -> tuple[Update, Report]:
+        offered = on_offer(before.model.species, offer, observed.flat, observed.signed)
+        (model, forcing), evidence = select(linear, probes, offered, hold_units)
+        regauged = choose(offer == Offer.FREE_TERMS, units.from_free_terms(model), model.units)
+        return Update(model._replace(units=regauged), forcing), report._replace(evidence=evidence)
+
+    def polished() -> tuple[Update, Report]:
+        update, covariance, step = polish(linear, hold_units)
+        return update, report._replace(covariance=covariance, step=step)
+
+    (model, forcing), report = jax.lax.cond(offer == Offer.NOTHING, polished, searched)
+    pulls = linear.pulls(forcing)
+    shift = linear.residuals - linear.variances * linear.on_states(pulls)[..., 0]
+    states = before.states + jnp.clip(shift, -1, 1)
+    states = jnp.where(observed.signed[None, None], states, jnp.maximum(states, LOW))
+    after, grid = before._replace(model=model, states=states), before.grid
+
+    freedom = linear.variances * jnp.mean(linear.on_states(probes) ** 2, axis=-1)
+    used = observed.measured & linear.training[None, :, None]
+    noise = before.noise.updated(
+        grid.at_samples(states), after.residuals(observed), grid.at_samples(freedom), used
+    )
+    cooling = jnp.where(final, _FINAL_COOLING, _COOLING).astype(states.dtype)
+    steps = linear.steps * linear.training[None]
+    slack = before.slack.updated(grid.intervals, steps, pulls, probes, cooling)
+    after = after._replace(noise=noise, slack=slack)
+    return choose(final | (model.slots[0] == 0), after, _regridded(after, linear.steps)), report
+
+
+def _regridded(estimate: Estimate, steps: Array) -> Estimate:
+    """Nodes go where the model's paths bend, so that each step is about as far from straight."""
+    model, grid, states, *_ = estimate
+    slopes = model.combine(model.factors(states).values_of(model.chosen.term))
+    bends = jnp.linalg.norm(jnp.diff(slopes, axis=0), axis=-1)
+    least = jnp.diff(grid.positions, axis=0) * jnp.where(steps > 0, 1e-2, 1e-5).astype(steps.dtype)
+    finer = grid.refined(jnp.sqrt(steps * bends) + least, len(states) - len(grid.sample_nodes))
+    return estimate._replace(grid=finer, states=grid.interpolate(states, finer))

@@ -1,0 +1,174 @@
+"""The stages of a fit. They share one loop, so that a round is compiled once."""
+
+import enum
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxnet.core.arrays import choose
+from jaxnet.estimators.trajectory import units
+from jaxnet.estimators.trajectory.linearisation import Estimate, linearise
+from jaxnet.estimators.trajectory.observations import Observations
+from jaxnet.estimators.trajectory.prices import Offer, cost
+from jaxnet.estimators.trajectory.rounds import Report, advance
+
+CONVERGED = 1.0  # the chi-square of a step that moves all parameters by one standard error in all
+_PROGRESS = 15.0  # in deviance: about the price of one candidate
+_RESTS = 2
+
+
+class Job(enum.IntEnum):
+    WARM_UP = 0  # learn the variances, with no network
+    RACE = enum.auto()  # search from that empty network
+    IMPROVE = enum.auto()  # search on from the best so far
+    PREDICT = enum.auto()  # run the best without slack, through the held-out runs
+    # The rest use all runs, and the noise in full detail.
+    FINISH = enum.auto()  # search on from the best, until nothing changes
+    GAUGE = enum.auto()  # find the units' errors
+    SETTLE = enum.auto()  # refit in the given units, where they are molar
+
+
+class Stage(NamedTuple):
+    job: Any
+    offer: Any
+    rounds: Any  # at most
+    patience: Any = 99  # rounds without progress
+    hold_units: Any = 0  # rounds: the first reactions are too poor to judge units by
+
+
+STAGES = [
+    Stage(Job.WARM_UP, Offer.NOTHING, 1),
+    Stage(Job.RACE, Offer.ELEMENTARY, 6, patience=1, hold_units=4),
+    Stage(Job.RACE, Offer.FREE_TERMS, 8, patience=1, hold_units=8),
+    Stage(Job.IMPROVE, Offer.EVERYTHING, 20, patience=2),
+    Stage(Job.PREDICT, Offer.NOTHING, 2),
+    Stage(Job.FINISH, Offer.EVERYTHING, 12, patience=1),
+    Stage(Job.GAUGE, Offer.NOTHING, 1),
+    Stage(Job.SETTLE, Offer.NOTHING, 40),
+]
+
+
+class Counters(NamedTuple):
+    """They start afresh with each stage."""
+
+    rounds: Int[Array, ""]
+    stalled: Int[Array, ""]
+    rests: Int[Array, ""]
+    deviance: Float[Array, ""]  # the lowest yet
+    excess: Float[Array, ""]  # at the last search
+
+    @classmethod
+    def fresh(cls, dtype: Any) -> "Counters":
+        return cls(*jnp.zeros(3, jnp.int32), *jnp.full(2, jnp.inf, dtype))
+
+
+class Progress(NamedTuple):
+    stage: Int[Array, ""]
+    counters: Counters
+    latest: Estimate
+    empty: Estimate
+    best: Estimate
+    lowest: Float[Array, ""]  # the best's deviance
+    pace: Float[Array, "rounds"]  # the deviance of the first racer, by round
+    report: Report
+    held_out_error: Float[Array, "species"]
+    key: PRNGKeyArray
+
+
+def run(observed: Observations, estimate: Estimate, key: PRNGKeyArray) -> Progress:
+    return jax.lax.while_loop(
+        lambda now: now.stage < len(STAGES), lambda now: step(observed, now), begin(estimate, key)
+    )
+
+
+def begin(estimate: Estimate, key: PRNGKeyArray) -> Progress:
+    dtype = estimate.states.dtype
+    return Progress(
+        stage=jnp.int32(0),
+        counters=Counters.fresh(dtype),
+        latest=estimate,
+        empty=estimate,
+        best=estimate,
+        lowest=jnp.array(jnp.inf, dtype),
+        pace=jnp.zeros(max(stage.rounds for stage in STAGES), dtype),
+        report=Report.blank(estimate.model),
+        held_out_error=jnp.zeros(estimate.model.species, dtype),
+        key=key,
+    )
+
+
+def step(observed: Observations, now: Progress) -> Progress:
+    """Judge the latest estimate, then play another round or begin the next stage."""
+    stage, estimate, count = _stage(now.stage), now.latest, now.counters
+    final, searches = stage.job >= Job.FINISH, stage.offer != Offer.NOTHING
+    training = ~observed.held_out | final
+    linear = linearise(observed, estimate, training, fine=final, exact=stage.job == Job.PREDICT)
+
+    deviance = linear.deviance + cost(estimate.model)
+    competes = stage.job <= Job.IMPROVE
+    best, lowest = choose(
+        competes & (deviance < now.lowest), (estimate, deviance), (now.best, now.lowest)
+    )
+    to_come = jnp.arange(len(now.pace)) >= count.rounds
+    pace = jnp.where((stage.offer == Offer.ELEMENTARY) & to_come, deviance, now.pace)
+    count = count._replace(
+        stalled=jnp.where(competes & (deviance < count.deviance - _PROGRESS), 0, count.stalled),
+        deviance=jnp.minimum(count.deviance, deviance),
+    )
+    now = now._replace(best=best, lowest=lowest, pace=pace)
+
+    # After a step that went beyond its linearisation, a search would only patch the damage.
+    rest = searches & (linear.excess > 1.015 * count.excess + 0.005) & (count.rests < _RESTS)
+    done = (count.rounds >= stage.rounds) | (count.stalled >= stage.patience)
+    done |= (stage.offer == Offer.FREE_TERMS) & _outpaced(deviance, pace, count.rounds)
+    done |= (stage.job == Job.SETTLE) & (count.rounds > 0) & (now.report.step < CONVERGED)
+    done = done & ~rest | ~jnp.isfinite(deviance)
+
+    def play() -> Progress:
+        key, probe_key = jax.random.split(now.key)
+        latest, report = advance(
+            observed,
+            linear,
+            now.report,
+            probe_key,
+            offer=jnp.where(rest, Offer.NOTHING, stage.offer),
+            hold_units=count.rounds < stage.hold_units,
+            final=final,
+        )
+        # With the noise's edge, deviances of two rounds do not compare; the search's gain serves.
+        changed = jnp.abs(report.evidence.gain) > _PROGRESS / 3
+        stalled = jnp.where(final & changed, 0, count.stalled + 1)
+        played = Counters(count.rounds + 1, stalled, 0 * count.rests, count.deviance, linear.excess)
+        counters = choose(rest, count._replace(rests=count.rests + 1), played)
+        return now._replace(counters=counters, latest=latest, report=report, key=key)
+
+    return jax.lax.cond(done, lambda: _next_stage(observed, now), play)
+
+
+def _stage(index: Array) -> Stage:
+    return Stage(*(jnp.asarray(np.array(column))[index] for column in zip(*STAGES, strict=True)))
+
+
+def _outpaced(deviance: Array, pace: Array, rounds: Array) -> Bool[Array, ""]:
+    return (rounds >= 2) & (pace[0] - deviance < 0.8 * (pace[0] - pace[rounds]) - 20 * _PROGRESS)
+
+
+def _next_stage(observed: Observations, now: Progress) -> Progress:
+    ended, job, latest = _stage(now.stage).job, _stage(now.stage + 1).job, now.latest
+    empty = choose(ended == Job.WARM_UP, latest, now.empty)
+    start = choose(job == Job.RACE, empty, choose(job <= Job.FINISH, now.best, latest))
+    settled = units.settled(latest.model, observed.frame.scale, now.report.covariance)
+    model = start.model._replace(units=choose(ended == Job.GAUGE, settled, start.model.units))
+
+    tested = observed.measured & observed.held_out[None, :, None]
+    error = jnp.sqrt(jnp.mean(latest.residuals(observed) ** 2, axis=(0, 1), where=tested))
+    return now._replace(
+        stage=now.stage + 1,
+        counters=Counters.fresh(error.dtype),
+        latest=start._replace(model=model),
+        empty=empty,
+        held_out_error=jnp.where(ended == Job.PREDICT, error, now.held_out_error),
+    )

@@ -1,0 +1,67 @@
+"""Choose the network anew within one linearisation, and weigh each link."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxnet.core.arrays import matmul
+from jaxnet.estimators.trajectory.linearisation import Linearisation
+from jaxnet.estimators.trajectory.menu import Menu, menu
+from jaxnet.estimators.trajectory.prices import BARRED, Prices, detours
+from jaxnet.estimators.trajectory.regression import Update, regression
+from jaxnet.estimators.trajectory.screening import screen
+from jaxnet.estimators.trajectory.vocabulary import vocabulary
+from jaxnet.solvers import subset
+from jaxnet.solvers.chain import Columns
+from jaxnet.solvers.inclusion import log_absence
+
+
+class Evidence(NamedTuple):
+    """-log P(absent), which unlike a probability does not round to certainty."""
+
+    links: Float[Array, "target source"]
+    slots: Float[Array, "slots"]
+    gain: Float[Array, ""]  # in deviance, over the network before
+
+
+def select(
+    linear: Linearisation, probes: Columns, offered: Bool[Array, "candidates"], hold_units: Array
+) -> tuple[Update, Evidence]:
+    model = linear.estimate.model
+    whole, dtype = menu(model.species), model.rates.dtype
+    prices = Prices.learned(model)
+    base = jnp.where(offered, prices.by_kind[whole.kind], BARRED)
+    pool, gains = screen(linear, probes, prices, base)
+
+    place = jnp.zeros(len(whole), jnp.int32).at[pool].set(jnp.arange(len(pool), dtype=jnp.int32))
+    listed, price, start = whole[pool], base[pool], place[model.slots]
+    partner, rates = place[listed.reverse], jnp.zeros_like(price).at[start].set(model.rates)
+    linearised = regression(linear, pool, rates, hold_units)
+    discount = prices.discount(price, price[partner])
+    problem = subset.Problem(*linearised.of_rates(), rates, price, partner, discount)
+    slots = jnp.sort(subset.search(problem, start, detours(listed, rates > 0, dtype)), descending=True)
+    fitted = jax.vmap(subset.fit, (None, 0))(problem, jnp.stack([start, slots]))
+    weights, gain = fitted.weights[1], fitted.gain[1] - fitted.gain[0]
+    steps = jnp.zeros_like(rates).at[slots].set(weights) - rates
+
+    features = [_links(listed, dtype), jax.nn.one_hot(slots, len(pool), dtype=dtype, axis=0)]
+    evidence = -log_absence(problem, slots, jnp.concatenate(features, axis=1))
+    of_links, of_slots = jnp.split(evidence, [model.species**2])
+    outside = jnp.where(offered, jnp.exp(jnp.minimum(gains, 0) / 2), 0).at[pool].set(0)
+    of_links = of_links.reshape(model.species, -1) + _by_link(whole, outside)
+    return linearised.update(steps, pool[slots], weights), Evidence(of_links, of_slots, gain)
+
+
+def _links(candidates: Menu, dtype: Any) -> Float[Array, "candidates links"]:
+    sources = jnp.asarray(vocabulary(candidates.species).reads)[candidates.term]
+    links = (candidates.stoichiometry(dtype) != 0)[:, :, None] & sources[:, None]
+    return links.reshape(len(candidates), -1).astype(dtype)
+
+
+def _by_link(whole: Menu, odds: Float[Array, "candidates"]) -> Float[Array, "target source"]:
+    terms = vocabulary(whole.species)
+    table = jnp.zeros((len(terms), whole.species + 1), odds.dtype)
+    table = table.at[whole.term[:, None], whole.molecules].add(odds[:, None])
+    return matmul(table[:, :-1].T, terms.reads.astype(odds.dtype))

@@ -1,0 +1,161 @@
+"""The noise on the measurements and the slack in the model, both learned from the residuals.
+
+Each update compares the squared pull on an error with what its variance predicts, and scales that
+variance by the ratio. Where the two agree, the marginal likelihood is stationary.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxnet.core.arrays import divide, einsum, matmul
+from jaxnet.estimators.trajectory.observations import Observations
+
+FLOOR = 1e-3  # of a species' peak: below this, residuals are the grid's error rather than noise
+_COARSE = 0.02
+_OUTLIER = 3.5  # standard deviations
+_EPOCHS = 8
+
+Samples = Float[Array, "samples runs species"]
+
+
+class Noise(NamedTuple):
+    """Its variance mixes three shapes: constant, as the run's peak squared, as the value squared.
+
+    Noise with a sharp edge, such as rounding or the paper's uniform noise, tells more than its
+    variance says. `edge` then gives the largest residuals more weight, for a gain in `efficiency`.
+    """
+
+    level: Float[Array, "species"]
+    mixture: Float[Array, "3"]
+    edge: Float[Array, ""]
+    slope: Float[Array, ""]
+    efficiency: Float[Array, ""]
+
+    @classmethod
+    def guess(cls, observed: Observations) -> "Noise":
+        values, dtype = jnp.where(observed.measured, observed.values, jnp.nan), observed.values.dtype
+        bends = jnp.pad(jnp.diff(values, 2, axis=0), ((0, 1), (0, 0), (0, 0)), constant_values=jnp.nan)
+        # For white noise, the median squared second difference is 2.73 variances.
+        level = jnp.nan_to_num(jnp.nanmedian(bends**2, axis=(0, 1)) / 2.73, nan=0.01)
+        edge, slope, efficiency = jnp.array([0, 1, 1], dtype)
+        return cls(level + FLOOR**2, jnp.array([0.3, 0.3, 0.3], dtype), edge, slope, efficiency)
+
+    def parts(self, states: Samples) -> Float[Array, "samples runs species 3"]:
+        peaks = jnp.broadcast_to(jnp.max(states**2, axis=0, keepdims=True), states.shape)
+        shapes = jnp.stack([jnp.ones_like(states), peaks, states**2], axis=-1)
+        return shapes * jnp.outer(self.level, self.mixture)[None, None]
+
+    def variance(self, states: Samples) -> Samples:
+        return self.parts(states).sum(axis=-1) + FLOOR**2
+
+    def working(self, states: Samples, residuals: Samples, fine: Array) -> tuple[Samples, Samples]:
+        """The residuals and variances of a Gaussian fit that does what this noise calls for."""
+        variance = jnp.maximum(self.variance(states), ~fine * _COARSE**2)
+        deviation = jnp.sqrt(variance)
+        z = residuals / deviation
+        outlying = jnp.maximum(z**2 / _OUTLIER**2, 1)
+        score, slope = _score(z, self.edge)
+        sharp = fine & (outlying == 1)
+        return (
+            jnp.where(sharp, deviation * score / slope, residuals),
+            variance * jnp.where(sharp, self.slope / slope / self.efficiency, outlying**2),
+        )
+
+    def updated(
+        self, states: Samples, residuals: Samples, freedom: Samples, used: Array
+    ) -> "Noise":
+        """`freedom` is the share of each measurement's variance that its residual keeps."""
+        variance = self.variance(states)
+        squares = jnp.minimum(residuals**2, _OUTLIER**2 * variance)
+        # Once divided by its freedom, a square estimates the variance.
+        squares, freedom = squares * used, freedom * used
+
+        def refine(_: int, noise: Noise) -> Noise:
+            variance = noise.variance(states)
+            shares = noise.parts(states) / variance[..., None]
+            found, predicted = (einsum("tri,tric->ic", side, shares) for side in (squares / variance, freedom))
+            shift = _ratio(found.sum(0), predicted.sum(0)) / _ratio(found.sum(), predicted.sum())
+            mixture = jnp.maximum(noise.mixture * jnp.clip(shift, 0.3, 3) ** 1.5, 1e-3)
+            level = noise.level * jnp.clip(_ratio(found.sum(1), predicted.sum(1)), 0.5, 2)
+            return noise._replace(level=jnp.maximum(level, 1e-2 * FLOOR**2), mixture=mixture / mixture.sum())
+
+        noise = jax.lax.fori_loop(0, 12, refine, self)
+        return Noise(noise.level, noise.mixture, *_best_edge(residuals / jnp.sqrt(variance), used))
+
+
+def _score(z: Array, edge: Array) -> tuple[Array, Array]:
+    """A residual's pull and its slope: linear, or with an `edge` up to a fifth power."""
+    inner = jnp.clip(z, -2, 2)
+    return (1 - edge) * z + edge * inner**4 * (5 * z - 4 * inner) / 9, 1 - edge + edge * inner**4 * 5 / 9
+
+
+def _best_edge(z: Samples, used: Bool[Array, "samples runs species"]) -> tuple[Array, ...]:
+    def judge(edge: Array) -> tuple[Array, Array, Array]:
+        score, slope = _score(z, edge)
+        slope = slope.mean(where=used)
+        return edge, slope, divide(slope**2 * (z**2).sum(where=used), (score**2).sum(where=used))
+
+    edges, slopes, efficiencies = jax.vmap(judge)(jnp.array([0, 0.4, 0.7], z.dtype))
+    # Chance alone flatters an edge by about this much.
+    best = jnp.argmax(efficiencies - edges * 15 / jnp.sqrt(used.sum(dtype=z.dtype)))
+    return edges[best], slopes[best], jnp.maximum(efficiencies[best], 1)
+
+
+class Slack(NamedTuple):
+    """White error in the equations: a covariance across species, times a factor for the epoch.
+
+    It stands in for what is not yet in the model. Since it is a full matrix, totals that the data
+    conserve get none of it, and candidates that would break them are ruled out from the start.
+    """
+
+    covariance: Float[Array, "species species"]
+    by_epoch: Float[Array, "epochs"]
+
+    @classmethod
+    def guess(cls, observed: Observations) -> "Slack":
+        rises = divide(jnp.diff(observed.values, axis=0) ** 2, observed.gaps[..., None])
+        by_epoch = 0.03 + 2.4 * 0.3 ** jnp.arange(_EPOCHS, dtype=rises.dtype)
+        return cls(jnp.diag(rises.mean(axis=(0, 1)) + FLOOR**2), by_epoch)
+
+    def sizes(self, intervals: Int[Array, "steps runs"], steps: Array) -> Array:
+        return steps * self.by_epoch[_epochs(intervals)]
+
+    def updated(
+        self, intervals: Array, steps: Array, pulls: Array, probes: Array, cooling: Array
+    ) -> "Slack":
+        """`pulls` are on the equations, and `probes` are draws of what chance would give."""
+        root = jnp.linalg.cholesky(self.covariance)
+        sizes = self.sizes(intervals, steps)
+
+        def moments(draws: Float[Array, "steps runs species draws"]) -> tuple[Array, Array]:
+            white = einsum("ij,krid->jkrd", root, draws) * jnp.sqrt(sizes / draws.shape[-1])[None, ..., None]
+            by_epoch = jnp.zeros_like(self.by_epoch).at[_epochs(intervals)]
+            flat = white.reshape(len(root), -1)
+            return matmul(flat, flat.T), by_epoch.add((white**2).sum(axis=(0, 3)))
+
+        (found, found_by_epoch), (predicted, predicted_by_epoch) = map(moments, (pulls, probes))
+        overall = _ratio(found_by_epoch.sum(), predicted_by_epoch.sum())
+        shift = jnp.clip(_ratio(found_by_epoch, predicted_by_epoch) / overall, 0.2, 3)
+        shift = jnp.where(predicted_by_epoch > 0, shift, 1)
+
+        values, vectors = jnp.linalg.eigh(predicted)
+        values = jnp.maximum(values, 1e-6 * values.max() + 1e-20)
+        whiten = matmul(vectors / jnp.sqrt(values)[None], vectors.T)
+        ratios, directions = jnp.linalg.eigh(matmul(matmul(whiten, found), whiten))
+        growth = jnp.clip(cooling * jnp.abs(ratios) ** 1.5, 0.1, 10)
+        root = matmul(root, directions * jnp.sqrt(growth)[None])
+        covariance = matmul(root, root.T)
+        covariance += jnp.diag(1e-3 * jnp.diag(covariance) + 1e-6 * FLOOR**2)
+        return Slack(covariance, self.by_epoch * shift)
+
+
+def _epochs(intervals: Array) -> Array:
+    """Each is twice as long as the last: runs change fastest at their start."""
+    return jnp.minimum(32 - jax.lax.clz(intervals), _EPOCHS - 1)
+
+
+def _ratio(found: Array, predicted: Array) -> Array:
+    return (found + 1e-9) / (predicted + 1e-9)
