@@ -56,6 +56,11 @@ class Menu(eqx.Module):
     def is_reaction(self) -> Bool[Array, "candidates"]:
         return self.kind >= Kind.CONVERSION
 
+    @property
+    def links(self) -> Bool[Array, "candidates target source"]:
+        sources = jnp.asarray(vocabulary(self.species).reads)[self.term]
+        return (self.stoichiometry(jnp.int8) != 0)[:, :, None] & sources[:, None]
+
     def stoichiometry(self, dtype: Any) -> Float[Array, "candidates species"]:
         counts = jax.nn.one_hot(self.molecules, self.species, dtype=dtype)
         return counts[:, 2:].sum(axis=1) - counts[:, :2].sum(axis=1)

@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxnet.core.arrays import in_turn, is_traced
+from jaxnet.core.arrays import is_traced
 from jaxnet.core.errors import require
 from jaxnet.core.status import Status
 from jaxnet.core.trajectories import Trajectories, faulty_times
 from jaxnet.estimators.method import Method
 from jaxnet.estimators.preparation import prepare
-from jaxnet.estimators.trajectory import diagnostics, schedule, units
+from jaxnet.estimators.trajectory import consensus, diagnostics, schedule, units
 from jaxnet.estimators.trajectory.observations import observe
 from jaxnet.estimators.trajectory.readout import read_out
 from jaxnet.estimators.trajectory.result import TrajectoryResult
@@ -62,8 +62,8 @@ class TrajectoryFit(Method):
         findings = prepare(data).findings
         observed = observe(data, findings)
         first_units = units.given(observed) if self.common_units else units.guess(observed)
-        end = in_turn(schedule.run)(observed, first_estimate(observed, first_units), key)
-        found = read_out(data, observed, end)
+        end, scores = consensus.search(observed, first_estimate(observed, first_units), key)
+        found = read_out(data, observed, end, scores)
 
         converged = end.report.step < schedule.CONVERGED
         roomy = jnp.sum(end.latest.model.slots == 0) >= SPARE_SLOTS

@@ -28,6 +28,11 @@ class Observations(NamedTuple):
     frame: Frame
 
     @property
+    def thin(self) -> bool:
+        _, runs, species = self.values.shape
+        return runs < species
+
+    @property
     def held_out(self) -> Bool[Array, "runs"]:
         """Every fifth run, evenly spread over their sizes."""
         runs = self.gaps.shape[1]

@@ -39,7 +39,7 @@ class Readout(NamedTuple):
     slots: Slots
 
 
-def read_out(data: Trajectories, observed: Observations, end: Progress) -> Readout:
+def read_out(data: Trajectories, observed: Observations, end: Progress, scores: Array) -> Readout:
     (model, grid, states, noise, _), frame, report = end.latest, observed.frame, end.report
     terms, back = model.terms, jnp.argsort(frame.species)
     renumbered = terms.renumbered(frame.species)
@@ -74,9 +74,10 @@ def read_out(data: Trajectories, observed: Observations, end: Progress) -> Reado
     denoised = denoised.swapaxes(0, 1)[jnp.argsort(frame.runs)][..., back]
     slopes = grid.at_samples(model.jacobian(model.factors(states)).reshape(*states.shape[:2], -1))
     slopes = slopes.sum(axis=(0, 1), where=observed.sampled[..., None]).reshape(model.species, -1)
+    weakest_link = jnp.where(model.chosen.links, scores[None], jnp.inf).min(axis=(1, 2))
     return Readout(
         dictionary=terms.dictionary(data.names, halves),
-        scores=report.evidence.links[back][:, back],
+        scores=scores[back][:, back],
         signs=jnp.sign(slopes).astype(jnp.int32)[back][:, back],
         coefficients=table.at[term].add(rates[:, None] * changes[:, back]).T,
         coefficient_errors=table.at[term].set(coefficient_errors).T,
@@ -89,7 +90,7 @@ def read_out(data: Trajectories, observed: Observations, end: Progress) -> Reado
             rates,
             rate_errors,
             half_errors[model.chosen.term].astype(rates.dtype),
-            -jnp.expm1(-report.evidence.slots),
+            -jnp.expm1(-jnp.minimum(report.evidence.slots, weakest_link)),
         ),
     )
 

@@ -80,11 +80,11 @@ def advance(
     freedom = linear.variances * jnp.mean(linear.on_states(probes) ** 2, axis=-1)
     used = observed.measured & linear.training[None, :, None]
     noise = before.noise.updated(
-        grid.at_samples(states), after.residuals(observed), grid.at_samples(freedom), used
+        grid.at_samples(states), after.residuals(observed), grid.at_samples(freedom), used, observed.thin
     )
     cooling = jnp.where(final, _FINAL_COOLING, _COOLING).astype(states.dtype)
     steps = linear.steps * linear.training[None]
-    slack = before.slack.updated(grid.intervals, steps, pulls, probes, cooling)
+    slack = before.slack.updated(grid.intervals, steps, pulls, probes, cooling, observed.thin)
     after = after._replace(noise=noise, slack=slack)
     return choose(final | (model.slots[0] == 0), after, _regridded(after, linear.steps)), report
 

@@ -41,11 +41,11 @@ class Stage(NamedTuple):
 
 STAGES = [
     Stage(Job.WARM_UP, Offer.NOTHING, 1),
-    Stage(Job.RACE, Offer.ELEMENTARY, 6, patience=1, hold_units=4),
+    Stage(Job.RACE, Offer.ELEMENTARY, 10, patience=1, hold_units=4),
     Stage(Job.RACE, Offer.FREE_TERMS, 8, patience=1, hold_units=8),
     Stage(Job.IMPROVE, Offer.EVERYTHING, 20, patience=2),
     Stage(Job.PREDICT, Offer.NOTHING, 2),
-    Stage(Job.FINISH, Offer.EVERYTHING, 12, patience=1),
+    Stage(Job.FINISH, Offer.EVERYTHING, 20, patience=1),
     Stage(Job.GAUGE, Offer.NOTHING, 1),
     Stage(Job.SETTLE, Offer.NOTHING, 40),
 ]
@@ -71,7 +71,7 @@ class Progress(NamedTuple):
     latest: Estimate
     empty: Estimate
     best: Estimate
-    lowest: Float[Array, ""]  # the best's deviance
+    lowest: Float[Array, ""]  # the best's deviance, and at the end the final network's
     pace: Float[Array, "rounds"]  # the deviance of the first racer, by round
     report: Report
     held_out_error: Float[Array, "species"]
@@ -170,5 +170,6 @@ def _next_stage(observed: Observations, now: Progress) -> Progress:
         counters=Counters.fresh(error.dtype),
         latest=start._replace(model=model),
         empty=empty,
+        lowest=jnp.where(ended == Job.GAUGE, now.counters.deviance, now.lowest),
         held_out_error=jnp.where(ended == Job.PREDICT, error, now.held_out_error),
     )

@@ -1,6 +1,6 @@
 """Choose the network anew within one linearisation, and weigh each link."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -46,18 +46,12 @@ def select(
     weights, gain = fitted.weights[1], fitted.gain[1] - fitted.gain[0]
     steps = jnp.zeros_like(rates).at[slots].set(weights) - rates
 
-    features = [_links(listed, dtype), jax.nn.one_hot(slots, len(pool), dtype=dtype, axis=0)]
+    features = [listed.links.reshape(len(pool), -1).astype(dtype), jax.nn.one_hot(slots, len(pool), dtype=dtype, axis=0)]
     evidence = -log_absence(problem, slots, jnp.concatenate(features, axis=1))
     of_links, of_slots = jnp.split(evidence, [model.species**2])
     outside = jnp.where(offered, jnp.exp(jnp.minimum(gains, 0) / 2), 0).at[pool].set(0)
     of_links = of_links.reshape(model.species, -1) + _by_link(whole, outside)
     return linearised.update(steps, pool[slots], weights), Evidence(of_links, of_slots, gain)
-
-
-def _links(candidates: Menu, dtype: Any) -> Float[Array, "candidates links"]:
-    sources = jnp.asarray(vocabulary(candidates.species).reads)[candidates.term]
-    links = (candidates.stoichiometry(dtype) != 0)[:, :, None] & sources[:, None]
-    return links.reshape(len(candidates), -1).astype(dtype)
 
 
 def _by_link(whole: Menu, odds: Float[Array, "candidates"]) -> Float[Array, "target source"]:

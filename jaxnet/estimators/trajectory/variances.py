@@ -65,7 +65,7 @@ class Noise(NamedTuple):
         )
 
     def updated(
-        self, states: Samples, residuals: Samples, freedom: Samples, used: Array
+        self, states: Samples, residuals: Samples, freedom: Samples, used: Array, thin: bool
     ) -> "Noise":
         """`freedom` is the share of each measurement's variance that its residual keeps."""
         variance = self.variance(states)
@@ -83,6 +83,8 @@ class Noise(NamedTuple):
             return noise._replace(level=jnp.maximum(level, 1e-2 * FLOOR**2), mixture=mixture / mixture.sum())
 
         noise = jax.lax.fori_loop(0, 12, refine, self)
+        if thin:  # the searches' deviances must compare
+            return noise
         return Noise(noise.level, noise.mixture, *_best_edge(residuals / jnp.sqrt(variance), used))
 
 
@@ -124,7 +126,7 @@ class Slack(NamedTuple):
         return steps * self.by_epoch[_epochs(intervals)]
 
     def updated(
-        self, intervals: Array, steps: Array, pulls: Array, probes: Array, cooling: Array
+        self, intervals: Array, steps: Array, pulls: Array, probes: Array, cooling: Array, thin: bool
     ) -> "Slack":
         """`pulls` are on the equations, and `probes` are draws of what chance would give."""
         root = jnp.linalg.cholesky(self.covariance)
@@ -148,7 +150,9 @@ class Slack(NamedTuple):
         growth = jnp.clip(cooling * jnp.abs(ratios) ** 1.5, 0.1, 10)
         root = matmul(root, directions * jnp.sqrt(growth)[None])
         covariance = matmul(root, root.T)
-        covariance += jnp.diag(1e-3 * jnp.diag(covariance) + 1e-6 * FLOOR**2)
+        # With fewer runs than species, any data seem to conserve some totals.
+        apart = 1.0 if thin else 1e-3
+        covariance += apart * (jnp.diag(jnp.diag(covariance) + 1e-3 * FLOOR**2) - covariance)
         return Slack(covariance, self.by_epoch * shift)
 
 
