@@ -108,14 +108,14 @@ def simulation(seeds: Sequence[int]) -> None:
 
 
 def interfaces(seeds: Sequence[int]) -> None:
-    """The default `reconstruct`, however it is called and whatever the size."""
+    """`AugmentedBP()`, however it is called and whatever the size."""
     data, key = egfr_trial(seeds[0])
     keys = jax.random.split(key, 4)
     small = systems.experiment(systems.lotka_volterra, seeds[0], 0.1, size=4, runs=5)[1]
     wide = systems.experiment(systems.lotka_volterra, seeds[0], 0.1, size=100, runs=200)[1]
 
     def fit(data: jn.Trajectories, key: Any) -> Any:
-        return jn.reconstruct(data, key=key).scores
+        return jn.reconstruct(data, jn.AugmentedBP(), key=key).scores
 
     rng = np.random.default_rng(seeds[0])
     z = jnp.asarray(rng.normal(size=(500, 3950)))

@@ -36,18 +36,21 @@ def figure(label, output):
 def test_demo(run, tmp_path):
     result = run("demo")
     assert result.returncode == 0, result.stderr
-    assert figure("AUPR", result.stdout) > 0.65
+    assert figure("AUPR", result.stdout) > 0.93
     assert "true   dRa/dt = 0.003*R*EGF" in result.stdout
     assert (tmp_path / "jaxnet-demo.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_simulate_reconstruct_score(run, tmp_path):
-    run("simulate --noise 0.05 --out data.csv --truth truth.csv").check_returncode()
-    run("reconstruct data.csv --out links.csv").check_returncode()
-    assert pd.read_csv(tmp_path / "data.csv").shape == (2500, 25)
+    run("simulate --noise 0.05 --runs 30 --out data.csv --truth truth.csv").check_returncode()
+    result = run("reconstruct data.csv --out links.csv")
+    assert "R + EGF -> Ra at (0.00" in result.stdout, result.stderr
+    assert 0.9 < figure("held-out runs:", result.stdout) < 1.2
+    assert pd.read_csv(tmp_path / "data.csv").shape == (750, 25)
     links = pd.read_csv(tmp_path / "links.csv")
-    assert (list(links), len(links)) == (["source", "target", "score", "called"], 23**2)
-    assert figure("AUPR", run("score links.csv truth.csv --skip-target RP").stdout) > 0.78
+    assert list(links) == ["source", "target", "score", "called", "probability", "sign"]
+    assert len(links) == 23**2
+    assert figure("AUPR", run("score links.csv truth.csv --skip-target RP").stdout) > 0.93
 
 
 def test_two_public_files_as_one_experiment(run, public_data):

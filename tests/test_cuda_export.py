@@ -11,8 +11,9 @@ jax.default_backend = lambda: "gpu"
 import jaxnet as jn
 
 def trial(key):
-    fit = jn.reconstruct(jn.egfr_data(key=key, runs=4, samples=6), key=key)
-    return jn.score(fit, jn.egfr().links).aupr
+    data = jn.egfr_data(key=key, runs=4, samples=6)
+    fits = (jn.reconstruct(data, m, key=key) for m in (jn.AugmentedBP(), jn.TrajectoryFit()))
+    return [jn.score(fit, jn.egfr().links).aupr for fit in fits]
 
 def regulators(key):
     edges = jax.random.bernoulli(key, 0.3, (20, 4))

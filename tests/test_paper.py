@@ -39,4 +39,4 @@ def test_beats_the_correlation_baseline(key):
     data = jn.egfr_data(key=key)
     baseline = jn.reconstruct(data, jn.Correlation(), key=key)
     assert rates(baseline).chance < rates(baseline).aupr < 0.55
-    assert rates(jn.reconstruct(data, key=key)).aupr > 0.65
+    assert rates(jn.reconstruct(data, jn.AugmentedBP(), key=key)).aupr > 0.65

@@ -23,7 +23,9 @@ def noisy(clean):
 
 
 def fit_of(values, key, times=TIMES, method=None):
-    return jn.reconstruct(jn.Trajectories(times, values, CHAIN.species), method, key=key)
+    return jn.reconstruct(
+        jn.Trajectories(times, values, CHAIN.species), method or jn.AugmentedBP(), key=key
+    )
 
 
 def coefficients(fit, species):
@@ -32,7 +34,7 @@ def coefficients(fit, species):
 
 
 def test_recovers_equations_that_simulate(clean, key):
-    fit = jn.reconstruct(clean, key=key)
+    fit = jn.reconstruct(clean, jn.AugmentedBP(), key=key)
     assert fit.method == "AugmentedBP"
     assert coefficients(fit, "C") == pytest.approx({"A*B": 0.6, "C": -0.4}, rel=0.02)
     np.testing.assert_array_equal(fit.links, CHAIN.links)
@@ -100,7 +102,9 @@ def test_signed_data_gets_no_saturating_terms(key):
 def test_one_decay_on_two_grids_with_replicates(key):
     times = np.full((2, 12), np.nan)
     times[0, :7], times[1] = [0, 0.3, 0.3, 1, 1.4, 2, 2.5], np.geomspace(0.1, 3, 12)
-    fit = jn.reconstruct(jn.Trajectories(times, 3 * np.exp(-0.5 * times)[..., None]), key=key)
+    fit = jn.reconstruct(
+        jn.Trajectories(times, 3 * np.exp(-0.5 * times)[..., None]), jn.AugmentedBP(), key=key
+    )
     assert coefficients(fit, "x1") == pytest.approx({"x1": -0.5}, rel=0.02)
     assert np.isfinite(fit.scores).all()
 
@@ -108,7 +112,7 @@ def test_one_decay_on_two_grids_with_replicates(key):
 def test_lotka_volterra_terms_all_contain_their_own_species(key):
     steps = ("A -> 2 A", 1.0), ("A + B -> 2 B", 0.8), ("C ->", 0.7), ("B + C -> 2 C", 0.6)
     model = jn.ReactionNetwork([jn.mass_action(*step) for step in steps])
-    fit = jn.reconstruct(jn.simulate(model, STARTS, TIMES), key=key)
+    fit = jn.reconstruct(jn.simulate(model, STARTS, TIMES), jn.AugmentedBP(), key=key)
     assert fit.equations(digits=1) == model.equations()
 
 
@@ -201,7 +205,7 @@ def test_new_values_of_settings_compile_nothing(noisy, key):
 
 def test_lynx_and_hare(public_data, key):
     data = jn.io.read_trajectories(public_data / "lynx_hare" / "hudson-bay-lynx-hare.csv")
-    fit = jn.reconstruct(data, key=key)
+    fit = jn.reconstruct(data, jn.AugmentedBP(), key=key)
     effects = jax.jacfwd(fit.model)(data.values[0].mean(axis=0))
     assert effects[0, 1] > 0 > effects[1, 0]
 
@@ -221,7 +225,7 @@ def test_lynx_and_hare(public_data, key):
 )
 def test_bad_data(times, values, names, message, key):
     with pytest.raises(jn.InputError, match=message):
-        jn.reconstruct(jn.Trajectories(times, values, names), key=key)
+        jn.reconstruct(jn.Trajectories(times, values, names), jn.Correlation(), key=key)
 
 
 def test_bad_settings(clean, key):
@@ -240,3 +244,8 @@ def test_bad_settings(clean, key):
 def test_masked_values_are_missing():
     data = jn.Trajectories([0, 1], np.ma.masked_equal([[1], [-999]], -999))
     np.testing.assert_array_equal(data.values, [[[1], [np.nan]]])
+
+
+def test_data_too_wide_for_the_default_goes_to_basis_pursuit(key):
+    wide = jn.Trajectories(np.arange(9), np.ones((9, 65)))
+    assert jax.eval_shape(lambda: jn.reconstruct(wide, key=key)).method == "AugmentedBP"

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import jaxnet as jn
 from jaxnet.cli import nca
-from jaxnet.cli.display import inform, say, show_scores
+from jaxnet.cli.display import inform, say, show_reactions, show_scores
 from jaxnet.cli.runtime import Seed, computing, require_outputs, start_jax
 from jaxnet.core.errors import require, shortlist
 
@@ -30,6 +30,7 @@ _MAX_SAMPLES = 5_000_000
 
 class MethodName(enum.StrEnum):
     auto = "auto"
+    trajectory = "trajectory"
     augmented = "augmented"
     correlation = "correlation"
 
@@ -55,18 +56,23 @@ def demo(
     require_outputs([out])
     model = jn.egfr()
     with computing(f"Simulating 100 runs of EGFR, 25 samples each, with {noise:.0%} noise"):
-        data = jn.egfr_data(key=data_key, noise=noise)
-    methods = {"Default": None, "Paper": jn.AugmentedBP.paper(), "Correlation": jn.Correlation()}
+        exact = jn.egfr_data(key=data_key, noise=noise)
+        data = jn.Trajectories(exact.times, exact.values.astype("float32"), exact.names)  # faster
+    methods = {
+        "TrajectoryFit": None,
+        "Paper": jn.AugmentedBP.paper(),
+        "Correlation": jn.Correlation(),
+    }
     fits, scores = {}, {}
     for name, method in methods.items():
-        with computing(f"Reconstructing: {name.lower()} method"):
+        with computing(f"Reconstructing: {name} (a first run compiles)"):
             fits[name] = jn.reconstruct(data, method, key=fit_key)
             scores[name] = jn.score(fits[name], model.links, skip_targets=[HUB])
-    best = fits["Default"]
+    best = fits["TrajectoryFit"]
 
     say(f"\nScores, without the drivers of the hub {HUB}, as in the paper:")
     show_scores(scores)
-    say(f"\nEquations, by the default method, {best.method}:")
+    say(f"\nEquations, by {best.method}, the default method:")
     for species in ("Ra", "RPL", "Shc"):
         say(f"  true   {model.equations([species], digits=3)}")
         say(f"  found  {best.equations([species], digits=3)}\n")
@@ -114,7 +120,12 @@ def reconstruct(
     runs, samples, count = trajectories.values.shape
     names = trajectories.names
     inform(f"Runs: {runs}. Samples in the longest: {samples}. Species: {shortlist(names)}.")
-    methods = {"auto": None, "augmented": jn.AugmentedBP(), "correlation": jn.Correlation()}
+    methods = {
+        "auto": None,
+        "trajectory": jn.TrajectoryFit(),
+        "augmented": jn.AugmentedBP(),
+        "correlation": jn.Correlation(),
+    }
     with computing(f"Reconstructing {count} species (a new shape of data compiles first)"):
         fit = jn.reconstruct(trajectories, methods[method], key=key)
     if out:
@@ -122,6 +133,8 @@ def reconstruct(
 
     say(f"Method: {fit.method}")
     say(f"Links called: {fit.links.sum()} of {count**2} pairs, self-links included")
+    if isinstance(fit, jn.TrajectoryResult):
+        show_reactions(fit)
     if fit.coefficients is not None:
         say(fit.equations(names[:_EQUATIONS_SHOWN], digits=3))
         if count > _EQUATIONS_SHOWN:

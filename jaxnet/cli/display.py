@@ -1,5 +1,6 @@
 """Results go to standard output; progress, notes and errors to standard error."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
 if TYPE_CHECKING:
+    from jaxnet.estimators.trajectory.result import TrajectoryResult
     from jaxnet.metrics import Scores
 
 # Without markup, a species called [Ca] prints as itself.
@@ -36,6 +38,14 @@ def progress(activity: str) -> Iterator[None]:
         task = display.add_task(activity, total=1)
         yield
         display.advance(task)
+
+
+def show_reactions(fit: "TrajectoryResult") -> None:
+    say("Reactions, with standard errors and probabilities:")
+    for reaction in fit.reactions:
+        say(f"  {reaction}")
+    if math.isfinite(ratio := fit.held_out_ratio):
+        say(f"Error on held-out runs: {ratio:.2f} times the noise")
 
 
 def show_scores(scores: Mapping[str, "Scores"], fpr: float = 0.1) -> None:

@@ -42,7 +42,15 @@ class Fit(eqx.Module):
     @property
     def notes(self) -> list[str]:
         """What the data could not tell."""
-        return self.findings.notes(self.species)
+        self.require_single()
+        notes, runs, species = self.findings.notes(self.species), self.findings.runs, self.species
+        if runs < len(species):
+            risk = ", and most of the links called can be false" * (self.probabilities is None)
+            notes.append(
+                f"Fewer runs ({runs}) than species ({len(species)}): different networks fit such "
+                f"data about equally well{risk}."
+            )
+        return notes
 
     @property
     def model(self) -> ReactionNetwork:

@@ -45,11 +45,6 @@ class Findings(NamedTuple):
                 f"Missing values: {self.missing}. Gaps were bridged by straight lines, and "
                 f"{self.unusable} samples at the ends of runs, where they cannot be, were left out."
             )
-        if self.runs < len(species):
-            notes.append(
-                f"Fewer runs ({self.runs}) than species ({len(species)}): different networks fit "
-                "such data about equally well, and most of the links called can be false."
-            )
         return notes
 
 

@@ -10,6 +10,7 @@ from jaxtyping import Bool
 from jaxnet.core.errors import require, shortlist
 from jaxnet.core.names import SOURCE, TARGET, find_column, finder
 from jaxnet.estimators.fit import Fit
+from jaxnet.estimators.trajectory.result import TrajectoryResult
 from jaxnet.io.files import PathLike
 from jaxnet.io.tables import Table, as_text, read_table, write_table
 from jaxnet.metrics import Ranking
@@ -21,12 +22,17 @@ _FLAGS = {"true": 1, "yes": 1, "+": 1, "-": 1, "false": 0, "no": 0}
 
 
 def write_links(fit: Fit, path: PathLike) -> None:
-    """Every ordered pair, best first: source, target, score, and called as 0 or 1."""
+    """Every ordered pair, best first: source, target, score, and called as 0 or 1.
+
+    A `TrajectoryResult` adds probability and sign.
+    """
     scores, names = np.asarray(fit.scores), as_text(fit.species)
     target, source = np.unravel_index(np.argsort(-scores, axis=None, kind="stable"), scores.shape)
-    called = np.asarray(fit.links)[target, source].astype(int)
-    columns = [names[source], names[target], scores[target, source], called]
-    write_table(path, ["source", "target", "score", "called"], columns)
+    matrices = {"score": scores, "called": np.asarray(fit.links, int)}
+    if isinstance(fit, TrajectoryResult):
+        matrices |= {"probability": np.asarray(fit.probabilities), "sign": np.asarray(fit.signs)}
+    columns = [names[source], names[target], *(m[target, source] for m in matrices.values())]
+    write_table(path, ["source", "target", *matrices], columns)
 
 
 def write_truth(links: Any, species: Sequence[str], path: PathLike) -> None:

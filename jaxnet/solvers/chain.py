@@ -56,7 +56,11 @@ class Whitening(NamedTuple):
             own, carried, size, target = inputs
             columns = matmul(own, directions) * size[:, None] + matmul(carried, before)
             flat = columns.reshape(-1, count)
-            return (columns, gram + matmul(flat.T, flat), products + matmul(target.ravel(), flat)), None
+            return (
+                columns,
+                gram + matmul(flat.T, flat),
+                products + matmul(target.ravel(), flat),
+            ), None
 
         count = directions.shape[1]
         shapes = (*white.shape[1:], count), (count, count), (count,)

@@ -20,7 +20,11 @@ def log_absence(
     to_nothing, to_column, to_partners, mate = moves(problem, slots, fit(problem, slots))
     paired, with_partner = mate < len(slots) - 1, jnp.maximum(features, features[problem.partner])
     # Two partners are listed twice, once under each.
-    gains = [to_nothing[..., None], to_column, to_partners - 2 * jnp.log(2.0).astype(to_column.dtype)]
+    gains = [
+        to_nothing[..., None],
+        to_column,
+        to_partners - 2 * jnp.log(2.0).astype(to_column.dtype),
+    ]
     logs = jnp.concatenate(gains, axis=-1) / 2
     peak = jnp.maximum(logs.max(axis=(0, 2)), 0)
     peak = jnp.where(paired, jnp.maximum(peak, peak[mate]), peak)

@@ -159,7 +159,9 @@ def descend(problem: Problem, slots: Int[Array, "slots"]) -> Int[Array, "slots"]
         going = gains[row, column] > _WORTHWHILE
 
         negative = fitted.weights.min() < 0
-        slot = jnp.where(negative, jnp.argmin(fitted.weights / jnp.linalg.norm(fitted.root, axis=0)), slot)
+        slot = jnp.where(
+            negative, jnp.argmin(fitted.weights / jnp.linalg.norm(fitted.root, axis=0)), slot
+        )
         out = jnp.stack([slot, jnp.where(negative | (two_out == 0), last, mate[slot])])
         entering = jnp.where(negative, 0, jnp.stack([column, two_in * problem.partner[column]]))
         emptied = slots.at[out].set(0)

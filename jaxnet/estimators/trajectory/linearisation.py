@@ -103,7 +103,9 @@ def linearise(
     eye = jnp.eye(model.species, dtype=states.dtype)[None, None]
     ahead, behind = eye - half * jacobian[1:], eye + half * jacobian[:-1]
 
-    residuals, variances = noise.working(grid.at_samples(states), estimate.residuals(observed), fine)
+    residuals, variances = noise.working(
+        grid.at_samples(states), estimate.residuals(observed), fine
+    )
     first_slack = slack.by_epoch[0] * jnp.diag(slack.covariance)
     loose = _UNMEASURED * (variances.mean(axis=0) + first_slack[None] / 10)
     measured, residuals = grid.at_nodes(observed.measured), grid.at_nodes(residuals)
@@ -119,5 +121,15 @@ def linearise(
     defects += matmul(ahead, residuals[1:, ..., None]) - matmul(behind, residuals[:-1, ..., None])
     white = whiten(defects)[..., 0]
     return Linearisation(
-        estimate, training, factors, steps, ahead, behind, measured, residuals, variances, whiten, white
+        estimate,
+        training,
+        factors,
+        steps,
+        ahead,
+        behind,
+        measured,
+        residuals,
+        variances,
+        whiten,
+        white,
     )

@@ -93,7 +93,7 @@ class TrajectoryFit(Method):
             coefficients=found.coefficients,
             probabilities=probabilities,
             coefficient_errors=found.coefficient_errors,
-            signs=jnp.where(links, found.signs, 0),
+            signs=found.signs,
             denoised=Trajectories(data.times, found.denoised, data.names),
             noise=found.noise,
             held_out_error=found.held_out_error,

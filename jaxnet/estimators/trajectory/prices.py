@@ -22,6 +22,7 @@ class Offer(enum.IntEnum):
 
     NOTHING = 0
     FREE_TERMS = enum.auto()  # of mass action
+    DISTINCT = enum.auto()  # elementary reactions with no molecule twice
     ELEMENTARY = enum.auto()
     EVERYTHING = enum.auto()
 
@@ -66,10 +67,12 @@ def on_offer(
     saturating = terms.law != MASS_ACTION
     senseless = flat[terms.first] | flat[terms.second] | saturating & signed[terms.second]
     inert = jnp.where(whole.is_reaction[:, None], (flat | signed)[whole.molecules], False)
+    first, second = whole.molecules[:, ::2], whole.molecules[:, 1::2]
+    twice = ((first == second) & (first < species)).any(axis=1)
     narrow = jnp.where(
         offer == Offer.FREE_TERMS,
         ~whole.is_reaction & ~saturating[whole.term],
-        np.isin(whole.kind, _ELEMENTARY),
+        np.isin(whole.kind, _ELEMENTARY) & ((offer != Offer.DISTINCT) | ~twice),
     )
     possible = ~senseless[whole.term] & ~(inert | flat[whole.molecules]).any(axis=1)
     return possible & (narrow | (offer == Offer.EVERYTHING))

@@ -63,9 +63,13 @@ def read_out(data: Trajectories, observed: Observations, end: Progress, scores: 
         for slopes in jax.jacfwd(quantities)(parameters)
     )
     half_errors = jnp.sqrt(jnp.diag(report.covariance)[len(parameters) :])
-    half_errors = jnp.full(len(terms), jnp.nan).at[model.saturating_terms].set(half_errors, mode="drop")
+    half_errors = (
+        jnp.full(len(terms), jnp.nan).at[model.saturating_terms].set(half_errors, mode="drop")
+    )
     rates, changes = _in_given_units(model, frame)
-    changes = jnp.where(jnp.abs(changes - changes.round()) < 1e-4 * jnp.abs(changes), changes.round(), changes)
+    changes = jnp.where(
+        jnp.abs(changes - changes.round()) < 1e-4 * jnp.abs(changes), changes.round(), changes
+    )
     table = jnp.zeros((len(terms), model.species), rates.dtype)
 
     smooth = grid.at_samples(states)

@@ -13,7 +13,7 @@ from jaxnet.estimators.trajectory.model import USUAL_LOG_HALF, Model
 from jaxnet.solvers.subset import inverse_root, rounding
 
 # How far a linearisation is trusted. These damp a step without moving the point it converges to.
-RATE_STEP, _UNIT_STEP, _HALF_STEP = 2.0, 0.12, 0.3
+RATE_STEP, _UNIT_STEP, _HALF_STEP = 2.0, 0.12, 0.7
 _HALF_SPREAD = 1.5  # of the prior on a constant's logarithm
 
 
@@ -51,17 +51,21 @@ class Regression(NamedTuple):
             model.log_halves.at[model.halves_in_use].add(half_steps, mode="drop"),
             model.units._replace(value=model.units.value + unit_steps),
         )
-        # A rate multiplies its shapes. Where their steps offset each other, they must do so exactly.
+        # A rate multiplies its units. Where their steps offset each other, they must do so exactly.
         reacts = moved.reacting.astype(rates.dtype)
         shift = divide(matmul(reacts, unit_steps), reacts.sum(axis=1))
-        saturates = moved.chosen.term[:, None] == model.saturating_terms[None]
-        shift += matmul(saturates.astype(rates.dtype), self.elasticities * half_steps)
         before = matmul((slots[:, None] == model.slots[None]).astype(rates.dtype), model.rates)
         rates = jnp.maximum(rates + before * shift, rates / 4) * jnp.exp(-shift)
+        rates *= jnp.exp(matmul(self.compensation(moved), half_steps))
 
         steps = jnp.concatenate([rate_steps, shape_steps])
         forcing = einsum("pkr,pi->kri", self.sizes, self.directions * steps[:, None])
         return Update(moved._replace(rates=rates), forcing)
+
+    def compensation(self, model: Model) -> Float[Array, "slots halves"]:
+        """The step in each log rate that keeps its flux as it was when a log half steps by 1."""
+        saturates = model.chosen.term[:, None] == self.model.saturating_terms[None]
+        return -self.elasticities[None] * saturates
 
     def _of_shapes(self) -> tuple[Array, Array, Array]:
         rates = len(self.pull) - len(self.damping)
@@ -72,26 +76,34 @@ class Regression(NamedTuple):
 def regression(
     linear: Linearisation, candidates: Array, rates: Array, hold_units: Array, caution: float = 1
 ) -> Regression:
-    """At full `caution`, no shape can move far enough to stand in for a candidate that is dropped."""
+    """At full `caution`, no unit moves far enough to stand in for a reaction that is dropped."""
     model, states = linear.estimate.model, linear.estimate.states
     listed, saturating, dtype = menu(model.species)[candidates], model.saturating_terms, rates.dtype
 
-    by_unit = einsum("skr,si->ikr", linear.integrals(model.chosen.term), model.effects * model.reacting)
+    by_unit = einsum(
+        "skr,si->ikr", linear.integrals(model.chosen.term), model.effects * model.reacting
+    )
     # A law reads x / half, so its slope in log(half) is -x times its slope in x.
     read = jnp.moveaxis(states, -1, 0)[jnp.asarray(model.terms.second)[saturating]]
     by_half = integrals(-read * linear.factors.slopes_of(saturating)[1], linear.steps)
     plain = linear.integrals(saturating)
     elasticities = divide((by_half * plain).sum(axis=(1, 2)), (plain**2).sum(axis=(1, 2)))
+    # At constant flux, a half changes only its law's shape, and cannot stand in for the law.
+    by_half -= elasticities[:, None, None] * plain
 
     sizes = jnp.concatenate([linear.integrals(listed.term), by_unit, by_half])
     of_halves = model.coefficients.at[saturating].get(mode="fill", fill_value=0)
-    directions = jnp.concatenate([model.changes(listed), jnp.eye(model.species, dtype=dtype), of_halves])
+    directions = jnp.concatenate(
+        [model.changes(listed), jnp.eye(model.species, dtype=dtype), of_halves]
+    )
     gram, pull = linear.whitening.normal_equations(
         jnp.moveaxis(linear.taught(sizes), 0, -1), directions.T, linear.white
     )
 
     units = model.units
-    log_halves = model.log_halves.at[model.halves_in_use].get(mode="fill", fill_value=USUAL_LOG_HALF)
+    log_halves = model.log_halves.at[model.halves_in_use].get(
+        mode="fill", fill_value=USUAL_LOG_HALF
+    )
     spreads = [RATE_STEP + rates, units.spread, jnp.full_like(log_halves, _HALF_SPREAD)]
     offsets = [jnp.zeros_like(rates), units.expected - units.value, USUAL_LOG_HALF - log_halves]
     prior = jnp.concatenate(spreads) ** -2
@@ -114,5 +126,7 @@ def polish(linear: Linearisation, hold_units: Array) -> tuple[Update, Array, Arr
     held = 1e4 * jnp.diag(gram) * (jnp.linalg.solve(gram, pull) < lowest)
     step = jnp.maximum(jnp.linalg.solve(gram + jnp.diag(held), pull + held * lowest), lowest)
     update = problem.update(step, model.slots, model.rates + step)
-    root = inverse_root(problem.gram)
+    root, halves = inverse_root(problem.gram), len(problem.elasticities)
+    carried = matmul(root[:, -halves:], problem.compensation(model).T) * model.rates[None]
+    root = root.at[:, : len(model.rates)].add(carried)
     return update, matmul(root.T, root), linear.chi_square(linear.whitened(update.forcing))

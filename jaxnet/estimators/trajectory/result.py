@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
@@ -45,10 +46,9 @@ class FittedReaction(NamedTuple):
 
     def __repr__(self) -> str:
         rate = f"{self.rate:.4g} ± {self.rate_error:.2g}"
-        if self.half is None:
-            law = f"({rate})*{self.term.label(4)}" if self.term.factors else rate
-        else:
-            law = f"({rate})*{self.term.label(4)}; Vmax {self.rate:.4g}, Km {self.half:.4g} ± {self.half_error:.2g}"
+        law = f"({rate})*{self.term.label(4)}" if self.term.factors else rate
+        if self.half is not None:
+            law += f"; Vmax {self.rate:.4g}, Km {self.half:.4g} ± {self.half_error:.2g}"
         return f"{self.scheme} at {law}, p = {self.probability:.2f}"
 
 
@@ -57,8 +57,8 @@ class TrajectoryResult(Fit):
 
     Attributes:
         coefficient_errors: Standard errors, given the chosen network.
-        signs: 1 or -1 where a called link raises or lowers its target, on average over the runs.
-            0 elsewhere, and where it is likely only through reactions that were not chosen.
+        signs: 1 or -1 where the source raises or lowers the target's rate of change in the fitted
+            equations, on average over the runs. 0 where it does not appear.
         denoised: The fitted states at every sample, measured or not.
         noise: Each species' root mean square noise.
         held_out_error: Each species' root mean square error on every fifth run, predicted by a
@@ -81,7 +81,9 @@ class TrajectoryResult(Fit):
         self.require_single()
         slots, terms, found = jax.device_get(self.slots), self.dictionary.terms, []
         used = np.flatnonzero(slots.changes.any(axis=1))
-        for slot in sorted(used, key=lambda s: (*np.flatnonzero(slots.changes[s]), -1, slots.terms[s])):
+        for slot in sorted(
+            used, key=lambda s: (*np.flatnonzero(slots.changes[s]), -1, slots.terms[s])
+        ):
             place, change, rate, error, log_error, probability = (c[slot].tolist() for c in slots)
             term = terms[place]
             half = next((f.half for f in term.factors if isinstance(f.law, Hill)), None)
@@ -104,18 +106,29 @@ class TrajectoryResult(Fit):
         ]
 
     @property
+    def held_out_ratio(self) -> float:
+        """The mean of `held_out_error` / `noise`, over the species that vary."""
+        return float(jnp.mean(self.held_out_error / self.noise, where=self.noise > 0))
+
+    @property
     def notes(self) -> list[str]:
         notes, names = super().notes, np.array(self.species)
         notes += [f"Conserved total: {weighted_sum(total)}." for total in self.conserved]
         if pairs := [" and ".join(names[p]) for p in np.argwhere(np.triu(self.look_alikes))]:
-            notes.append(f"These move together, so either may stand for the other: {shortlist(pairs)}.")
-        if (poor := np.asarray(self.held_out_error > _POOR_PREDICTION * self.noise)).any():
+            notes.append(
+                f"These move together, so either may stand for the other: {shortlist(pairs)}."
+            )
+        if (
+            poor := np.asarray(
+                (self.held_out_error > _POOR_PREDICTION * self.noise) & (self.noise > 0)
+            )
+        ).any():
             notes.append(
                 "Held-out runs are predicted well outside the noise, so the equations are "
                 f"incomplete for: {shortlist(names[poor].tolist())}."
             )
-        doubts = np.minimum(self.probabilities, 1 - np.asarray(self.probabilities))
-        if doubts.sum() > max(0.5 * np.sum(self.links), 0.5) or not np.any(self.links):
+        missed = np.sum(np.asarray(self.probabilities), where=~np.asarray(self.links))
+        if missed > np.sum(np.asarray(self.links)):
             notes.append(
                 "The data is too thin to settle the network. More runs, from more varied starts, "
                 "would help most."

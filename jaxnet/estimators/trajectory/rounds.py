@@ -18,8 +18,7 @@ from jaxnet.estimators.trajectory.selection import Evidence, select
 from jaxnet.estimators.trajectory.variances import Noise, Slack
 
 # The slack is set to this share of what the residuals ask for, which hurries the search on.
-_COOLING, _FINAL_COOLING = 0.25, 0.8
-LOW = 0.0
+_COOLING, _FINAL_COOLING = 0.25, 0.9
 
 
 class Report(NamedTuple):
@@ -32,7 +31,9 @@ class Report(NamedTuple):
     @classmethod
     def blank(cls, model: Model) -> "Report":
         species, dtype = model.species, model.rates.dtype
-        evidence = Evidence(jnp.zeros((species, species), dtype), jnp.zeros_like(model.rates), jnp.zeros((), dtype))
+        evidence = Evidence(
+            jnp.zeros((species, species), dtype), jnp.zeros_like(model.rates), jnp.zeros((), dtype)
+        )
         parameters = len(model.slots) + species + len(model.halves_in_use)
         return cls(evidence, jnp.eye(parameters, dtype=dtype), jnp.array(jnp.inf, dtype))
 
@@ -45,7 +46,9 @@ def first_estimate(observed: Observations, first_units: Units) -> Estimate:
     need = jnp.where(observed.gaps > 0, early, 1e-3 * early)
     grid = plain.refined(need, extra=8 + samples // 4)
     states = plain.interpolate(observed.values, grid)
-    return Estimate(Model.empty(first_units), grid, states, Noise.guess(observed), Slack.guess(observed))
+    return Estimate(
+        Model.empty(first_units), grid, states, Noise.guess(observed), Slack.guess(observed)
+    )
 
 
 def advance(
@@ -63,8 +66,8 @@ def advance(
     def searched() -> tuple[Update, Report]:
         offered = on_offer(before.model.species, offer, observed.flat, observed.signed)
         (model, forcing), evidence = select(linear, probes, offered, hold_units)
-        regauged = choose(offer == Offer.FREE_TERMS, units.from_free_terms(model), model.units)
-        return Update(model._replace(units=regauged), forcing), report._replace(evidence=evidence)
+        model = model._replace(units=units.from_free_terms(model))
+        return Update(model, forcing), report._replace(evidence=evidence)
 
     def polished() -> tuple[Update, Report]:
         update, covariance, step = polish(linear, hold_units)
@@ -74,13 +77,20 @@ def advance(
     pulls = linear.pulls(forcing)
     shift = linear.residuals - linear.variances * linear.on_states(pulls)[..., 0]
     states = before.states + jnp.clip(shift, -1, 1)
-    states = jnp.where(observed.signed[None, None], states, jnp.maximum(states, LOW))
-    after, grid = before._replace(model=model, states=states), before.grid
+    grid = before.grid
+    deviations = jnp.sqrt(before.noise.variance(grid.at_samples(states)))
+    signed = observed.signed | jnp.any(observed.values < -5 * deviations, axis=(0, 1))
+    states = jnp.where(signed[None, None], states, jnp.maximum(states, 0))
+    after = before._replace(model=model, states=states)
 
     freedom = linear.variances * jnp.mean(linear.on_states(probes) ** 2, axis=-1)
     used = observed.measured & linear.training[None, :, None]
     noise = before.noise.updated(
-        grid.at_samples(states), after.residuals(observed), grid.at_samples(freedom), used, observed.thin
+        grid.at_samples(states),
+        after.residuals(observed),
+        grid.at_samples(freedom),
+        used,
+        observed.thin,
     )
     cooling = jnp.where(final, _FINAL_COOLING, _COOLING).astype(states.dtype)
     steps = linear.steps * linear.training[None]

@@ -17,7 +17,7 @@ from jaxnet.estimators.trajectory.rounds import Report, advance
 
 CONVERGED = 1.0  # the chi-square of a step that moves all parameters by one standard error in all
 _PROGRESS = 15.0  # in deviance: about the price of one candidate
-_RESTS = 2
+_RESTS = 3
 
 
 class Job(enum.IntEnum):
@@ -26,7 +26,8 @@ class Job(enum.IntEnum):
     IMPROVE = enum.auto()  # search on from the best so far
     PREDICT = enum.auto()  # run the best without slack, through the held-out runs
     # The rest use all runs, and the noise in full detail.
-    FINISH = enum.auto()  # search on from the best, until nothing changes
+    WIDEN = enum.auto()  # refit the best, while the slack returns to what the data ask for
+    FINISH = enum.auto()  # search on until nothing changes
     GAUGE = enum.auto()  # find the units' errors
     SETTLE = enum.auto()  # refit in the given units, where they are molar
 
@@ -45,7 +46,8 @@ STAGES = [
     Stage(Job.RACE, Offer.FREE_TERMS, 8, patience=1, hold_units=8),
     Stage(Job.IMPROVE, Offer.EVERYTHING, 20, patience=2),
     Stage(Job.PREDICT, Offer.NOTHING, 2),
-    Stage(Job.FINISH, Offer.EVERYTHING, 20, patience=1),
+    Stage(Job.WIDEN, Offer.NOTHING, 2),
+    Stage(Job.FINISH, Offer.EVERYTHING, 20, patience=3),
     Stage(Job.GAUGE, Offer.NOTHING, 1),
     Stage(Job.SETTLE, Offer.NOTHING, 40),
 ]
@@ -103,7 +105,7 @@ def begin(estimate: Estimate, key: PRNGKeyArray) -> Progress:
 def step(observed: Observations, now: Progress) -> Progress:
     """Judge the latest estimate, then play another round or begin the next stage."""
     stage, estimate, count = _stage(now.stage), now.latest, now.counters
-    final, searches = stage.job >= Job.FINISH, stage.offer != Offer.NOTHING
+    final, searches = stage.job >= Job.WIDEN, stage.offer != Offer.NOTHING
     training = ~observed.held_out | final
     linear = linearise(observed, estimate, training, fine=final, exact=stage.job == Job.PREDICT)
 
@@ -115,33 +117,42 @@ def step(observed: Observations, now: Progress) -> Progress:
     to_come = jnp.arange(len(now.pace)) >= count.rounds
     pace = jnp.where((stage.offer == Offer.ELEMENTARY) & to_come, deviance, now.pace)
     count = count._replace(
-        stalled=jnp.where(competes & (deviance < count.deviance - _PROGRESS), 0, count.stalled),
+        stalled=jnp.where(deviance < count.deviance - _PROGRESS, 0, count.stalled),
         deviance=jnp.minimum(count.deviance, deviance),
     )
     now = now._replace(best=best, lowest=lowest, pace=pace)
 
     # After a step that went beyond its linearisation, a search would only patch the damage.
-    rest = searches & (linear.excess > 1.015 * count.excess + 0.005) & (count.rests < _RESTS)
+    damaged = jnp.where(
+        count.rests == 0,
+        linear.excess > 1.015 * count.excess + 0.005,
+        now.report.step > 20 * _PROGRESS,
+    )
+    rest = searches & damaged & (count.rests < _RESTS)
     done = (count.rounds >= stage.rounds) | (count.stalled >= stage.patience)
     done |= (stage.offer == Offer.FREE_TERMS) & _outpaced(deviance, pace, count.rounds)
-    done |= (stage.job == Job.SETTLE) & (count.rounds > 0) & (now.report.step < CONVERGED)
+    unchanged = (stage.job == Job.FINISH) & (now.report.evidence.gain < _PROGRESS / 3)
+    converged = (stage.job == Job.SETTLE) & (now.report.step < CONVERGED)
+    done |= (count.rounds > 0) & (unchanged | converged)
     done = done & ~rest | ~jnp.isfinite(deviance)
 
     def play() -> Progress:
         key, probe_key = jax.random.split(now.key)
+        # A square passes for any decay too fast to resolve, so first order gets the first try.
+        opening = (stage.offer == Offer.ELEMENTARY) & (count.rounds < 2)
+        offer = jnp.where(opening, Offer.DISTINCT, stage.offer)
         latest, report = advance(
             observed,
             linear,
             now.report,
             probe_key,
-            offer=jnp.where(rest, Offer.NOTHING, stage.offer),
+            offer=jnp.where(rest, Offer.NOTHING, offer),
             hold_units=count.rounds < stage.hold_units,
             final=final,
         )
-        # With the noise's edge, deviances of two rounds do not compare; the search's gain serves.
-        changed = jnp.abs(report.evidence.gain) > _PROGRESS / 3
-        stalled = jnp.where(final & changed, 0, count.stalled + 1)
-        played = Counters(count.rounds + 1, stalled, 0 * count.rests, count.deviance, linear.excess)
+        played = Counters(
+            count.rounds + 1, count.stalled + 1, 0 * count.rests, count.deviance, linear.excess
+        )
         counters = choose(rest, count._replace(rests=count.rests + 1), played)
         return now._replace(counters=counters, latest=latest, report=report, key=key)
 
@@ -159,7 +170,7 @@ def _outpaced(deviance: Array, pace: Array, rounds: Array) -> Bool[Array, ""]:
 def _next_stage(observed: Observations, now: Progress) -> Progress:
     ended, job, latest = _stage(now.stage).job, _stage(now.stage + 1).job, now.latest
     empty = choose(ended == Job.WARM_UP, latest, now.empty)
-    start = choose(job == Job.RACE, empty, choose(job <= Job.FINISH, now.best, latest))
+    start = choose(job == Job.RACE, empty, choose(job <= Job.WIDEN, now.best, latest))
     settled = units.settled(latest.model, observed.frame.scale, now.report.covariance)
     model = start.model._replace(units=choose(ended == Job.GAUGE, settled, start.model.units))
 

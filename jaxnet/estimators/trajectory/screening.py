@@ -53,7 +53,9 @@ def screen(linear: Linearisation, probes: Columns, prices: Prices, base: Array) 
 
     # Only a candidate that the chosen ones largely imitate can replace one of them.
     imitated = _mean(whole.project(tables.probes) ** 2) / bend
-    rivals = _top(8 * jnp.log(imitated) + jnp.clip(fall, 0, 30) - price, _RIVALS_PER_SPECIES * model.species)
+    rivals = _top(
+        8 * jnp.log(imitated) + jnp.clip(fall, 0, 30) - price, _RIVALS_PER_SPECIES * model.species
+    )
     lever, z = whole[rivals].project(tables.levers), tables.z[None]
     swaps = single_fall(slope[rivals, None] + lever * z, bend[rivals, None] + lever**2) - z**2
     refund = jnp.where(slots > 0, price[slots], -jnp.inf)

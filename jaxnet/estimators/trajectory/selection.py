@@ -41,12 +41,17 @@ def select(
     linearised = regression(linear, pool, rates, hold_units)
     discount = prices.discount(price, price[partner])
     problem = subset.Problem(*linearised.of_rates(), rates, price, partner, discount)
-    slots = jnp.sort(subset.search(problem, start, detours(listed, rates > 0, dtype)), descending=True)
+    slots = jnp.sort(
+        subset.search(problem, start, detours(listed, rates > 0, dtype)), descending=True
+    )
     fitted = jax.vmap(subset.fit, (None, 0))(problem, jnp.stack([start, slots]))
     weights, gain = fitted.weights[1], fitted.gain[1] - fitted.gain[0]
     steps = jnp.zeros_like(rates).at[slots].set(weights) - rates
 
-    features = [listed.links.reshape(len(pool), -1).astype(dtype), jax.nn.one_hot(slots, len(pool), dtype=dtype, axis=0)]
+    features = [
+        listed.links.reshape(len(pool), -1).astype(dtype),
+        jax.nn.one_hot(slots, len(pool), dtype=dtype, axis=0),
+    ]
     evidence = -log_absence(problem, slots, jnp.concatenate(features, axis=1))
     of_links, of_slots = jnp.split(evidence, [model.species**2])
     outside = jnp.where(offered, jnp.exp(jnp.minimum(gains, 0) / 2), 0).at[pool].set(0)

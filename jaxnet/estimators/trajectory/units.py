@@ -28,23 +28,30 @@ def given(observed: Observations) -> Units:
 
 
 def from_free_terms(model: Model) -> Units:
-    """Units in which a term is as large in one equation as in another, as a reaction's would be."""
+    """Units in which a term is as large in one equation as in another, as a reaction's would be.
+
+    A later search can then join those free terms. A species that reacts already keeps its unit.
+    """
     coefficients, units = model.coefficients[model.chosen.term], model.units
     present = (coefficients != 0) & (model.slots > 0)[:, None]
     logs = jnp.log(jnp.where(present, jnp.abs(coefficients), 1))
 
+    fixed = model.reacting.any(axis=0) | (units.spread == _KNOWN)
+    anchor = jnp.where(fixed, 1e4, 1e-2).astype(logs.dtype)
+    logs -= units.value[None]
+
     def refine(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
         """One round of least absolute deviations, by reweighted least squares."""
-        _value, weights = state
+        weights = state[1]
         shares = divide(weights, weights.sum(axis=1, keepdims=True))
-        system = jnp.diag(weights.sum(axis=0) + 1) - matmul(shares.T, weights)
+        system = jnp.diag(weights.sum(axis=0) + anchor) - matmul(shares.T, weights)
         centred = logs - (shares * logs).sum(axis=1, keepdims=True)
-        value = jnp.linalg.solve(system, (weights * centred).sum(axis=0) + units.expected)
-        misfit = centred - value[None] + matmul(shares, value)[:, None]
-        return value, present / (0.1 + jnp.abs(misfit))
+        shift = jnp.linalg.solve(system, (weights * centred).sum(axis=0))
+        misfit = centred - shift[None] + matmul(shares, shift)[:, None]
+        return shift, present / (0.1 + jnp.abs(misfit))
 
-    value = jax.lax.fori_loop(0, 20, refine, (units.value, present.astype(logs.dtype)))[0]
-    return units._replace(value=jnp.where(units.spread > _KNOWN, value, units.value))
+    shift = jax.lax.fori_loop(0, 20, refine, (0 * anchor, present.astype(logs.dtype)))[0]
+    return units._replace(value=units.value + jnp.where(fixed, 0, shift))
 
 
 def references(model: Model, scale: Float[Array, "species"]) -> Array:

@@ -13,7 +13,8 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxnet.core.arrays import divide, einsum, matmul
 from jaxnet.estimators.trajectory.observations import Observations
 
-FLOOR = 1e-3  # of a species' peak: below this, residuals are the grid's error rather than noise
+# Until the main reactions stand, noise counts as at least this share of a species' range. Finer
+# detail would only be patched with false ones, and float32 could not weigh a swap of the strongest.
 _COARSE = 0.02
 _OUTLIER = 3.5  # standard deviations
 _EPOCHS = 8
@@ -30,18 +31,26 @@ class Noise(NamedTuple):
 
     level: Float[Array, "species"]
     mixture: Float[Array, "3"]
+    coarse: Float[Array, "species"]
+    floor: Float[Array, "species"]
     edge: Float[Array, ""]
     slope: Float[Array, ""]
     efficiency: Float[Array, ""]
 
     @classmethod
     def guess(cls, observed: Observations) -> "Noise":
-        values, dtype = jnp.where(observed.measured, observed.values, jnp.nan), observed.values.dtype
-        bends = jnp.pad(jnp.diff(values, 2, axis=0), ((0, 1), (0, 0), (0, 0)), constant_values=jnp.nan)
+        values, dtype = (
+            jnp.where(observed.measured, observed.values, jnp.nan),
+            observed.values.dtype,
+        )
+        bends = jnp.pad(
+            jnp.diff(values, 2, axis=0), ((0, 1), (0, 0), (0, 0)), constant_values=jnp.nan
+        )
         # For white noise, the median squared second difference is 2.73 variances.
         level = jnp.nan_to_num(jnp.nanmedian(bends**2, axis=(0, 1)) / 2.73, nan=0.01)
         edge, slope, efficiency = jnp.array([0, 1, 1], dtype)
-        return cls(level + FLOOR**2, jnp.array([0.3, 0.3, 0.3], dtype), edge, slope, efficiency)
+        coarse, floor = _floors(observed)
+        return cls(level + floor, jnp.full(3, 1 / 3, dtype), coarse, floor, edge, slope, efficiency)
 
     def parts(self, states: Samples) -> Float[Array, "samples runs species 3"]:
         peaks = jnp.broadcast_to(jnp.max(states**2, axis=0, keepdims=True), states.shape)
@@ -49,11 +58,11 @@ class Noise(NamedTuple):
         return shapes * jnp.outer(self.level, self.mixture)[None, None]
 
     def variance(self, states: Samples) -> Samples:
-        return self.parts(states).sum(axis=-1) + FLOOR**2
+        return self.parts(states).sum(axis=-1) + self.floor[None, None]
 
     def working(self, states: Samples, residuals: Samples, fine: Array) -> tuple[Samples, Samples]:
         """The residuals and variances of a Gaussian fit that does what this noise calls for."""
-        variance = jnp.maximum(self.variance(states), ~fine * _COARSE**2)
+        variance = jnp.maximum(self.variance(states), ~fine * self.coarse[None, None])
         deviation = jnp.sqrt(variance)
         z = residuals / deviation
         outlying = jnp.maximum(z**2 / _OUTLIER**2, 1)
@@ -76,22 +85,39 @@ class Noise(NamedTuple):
         def refine(_: int, noise: Noise) -> Noise:
             variance = noise.variance(states)
             shares = noise.parts(states) / variance[..., None]
-            found, predicted = (einsum("tri,tric->ic", side, shares) for side in (squares / variance, freedom))
+            found, predicted = (
+                einsum("tri,tric->ic", side, shares) for side in (squares / variance, freedom)
+            )
             shift = _ratio(found.sum(0), predicted.sum(0)) / _ratio(found.sum(), predicted.sum())
             mixture = jnp.maximum(noise.mixture * jnp.clip(shift, 0.3, 3) ** 1.5, 1e-3)
             level = noise.level * jnp.clip(_ratio(found.sum(1), predicted.sum(1)), 0.5, 2)
-            return noise._replace(level=jnp.maximum(level, 1e-2 * FLOOR**2), mixture=mixture / mixture.sum())
+            return noise._replace(
+                level=jnp.maximum(level, 1e-2 * self.floor), mixture=mixture / mixture.sum()
+            )
 
         noise = jax.lax.fori_loop(0, 12, refine, self)
         if thin:  # the searches' deviances must compare
             return noise
-        return Noise(noise.level, noise.mixture, *_best_edge(residuals / jnp.sqrt(variance), used))
+        edge, slope, efficiency = _best_edge(residuals / jnp.sqrt(variance), used)
+        return noise._replace(edge=edge, slope=slope, efficiency=efficiency)
+
+
+def _floors(observed: Observations) -> Float[Array, "2 species"]:
+    """The least variance that noise counts as: at first, and in the end.
+
+    The grid's error is systematic, so the more values there are, the more it must be hidden.
+    """
+    ranges = jnp.where(observed.flat, 1, jnp.clip(4 * observed.values.std(axis=(0, 1)), 0.01, 1))
+    finest = jnp.maximum(4e-6 * jnp.sqrt(observed.measured.sum(dtype=ranges.dtype)), 1e-4)
+    return jnp.stack([jnp.maximum(_COARSE, finest) * ranges, finest * ranges]) ** 2
 
 
 def _score(z: Array, edge: Array) -> tuple[Array, Array]:
     """A residual's pull and its slope: linear, or with an `edge` up to a fifth power."""
     inner = jnp.clip(z, -2, 2)
-    return (1 - edge) * z + edge * inner**4 * (5 * z - 4 * inner) / 9, 1 - edge + edge * inner**4 * 5 / 9
+    return (1 - edge) * z + edge * inner**4 * (
+        5 * z - 4 * inner
+    ) / 9, 1 - edge + edge * inner**4 * 5 / 9
 
 
 def _best_edge(z: Samples, used: Bool[Array, "samples runs species"]) -> tuple[Array, ...]:
@@ -120,20 +146,29 @@ class Slack(NamedTuple):
     def guess(cls, observed: Observations) -> "Slack":
         rises = divide(jnp.diff(observed.values, axis=0) ** 2, observed.gaps[..., None])
         by_epoch = 0.03 + 2.4 * 0.3 ** jnp.arange(_EPOCHS, dtype=rises.dtype)
-        return cls(jnp.diag(rises.mean(axis=(0, 1)) + FLOOR**2), by_epoch)
+        return cls(jnp.diag(rises.mean(axis=(0, 1)) + _floors(observed)[1]), by_epoch)
 
     def sizes(self, intervals: Int[Array, "steps runs"], steps: Array) -> Array:
         return steps * self.by_epoch[_epochs(intervals)]
 
     def updated(
-        self, intervals: Array, steps: Array, pulls: Array, probes: Array, cooling: Array, thin: bool
+        self,
+        intervals: Array,
+        steps: Array,
+        pulls: Array,
+        probes: Array,
+        cooling: Array,
+        thin: bool,
     ) -> "Slack":
         """`pulls` are on the equations, and `probes` are draws of what chance would give."""
         root = jnp.linalg.cholesky(self.covariance)
         sizes = self.sizes(intervals, steps)
 
         def moments(draws: Float[Array, "steps runs species draws"]) -> tuple[Array, Array]:
-            white = einsum("ij,krid->jkrd", root, draws) * jnp.sqrt(sizes / draws.shape[-1])[None, ..., None]
+            white = (
+                einsum("ij,krid->jkrd", root, draws)
+                * jnp.sqrt(sizes / draws.shape[-1])[None, ..., None]
+            )
             by_epoch = jnp.zeros_like(self.by_epoch).at[_epochs(intervals)]
             flat = white.reshape(len(root), -1)
             return matmul(flat, flat.T), by_epoch.add((white**2).sum(axis=(0, 3)))
@@ -152,7 +187,7 @@ class Slack(NamedTuple):
         covariance = matmul(root, root.T)
         # With fewer runs than species, any data seem to conserve some totals.
         apart = 1.0 if thin else 1e-3
-        covariance += apart * (jnp.diag(jnp.diag(covariance) + 1e-3 * FLOOR**2) - covariance)
+        covariance += apart * (jnp.diag(jnp.diag(covariance) + 1e-14) - covariance)
         return Slack(covariance, self.by_epoch * shift)
 
 
