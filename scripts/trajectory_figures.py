@@ -54,11 +54,11 @@ def reaction_recovery(seeds: Sequence[int]) -> None:
         "short, 15%, 25 runs": {"runs": 25},
     }
     marks = "TPR at FPR 0.1", "AUPR", "Precision", "Reactions right", "False", "Coverage", "Failed"
-    header("EGFR", *marks, "Most false", "Median s")
+    header("EGFR", *marks, "Most false")
     for name, settings in cases.items():
-        trials = [timed(fit, *egfr_trial(seed, **settings)) for seed in seeds[:_MOST_SEEDS]]
-        table = np.array([egfr_marks(found) for _, found in trials], float)
-        row(name, *table.mean(axis=0), table[:, 4].max(), np.median([s for s, _ in trials]))
+        trials = [fit(*egfr_trial(seed, **settings)) for seed in seeds[:_MOST_SEEDS]]
+        table = np.array([egfr_marks(found) for found in trials], float)
+        row(name, *table.mean(axis=0), table[:, 4].max())
 
 
 def generated(seeds: Sequence[int]) -> None:

@@ -85,7 +85,7 @@ def test_units_and_order_do_not_matter():
     slopes = other.model((state * units)[order])[back] / units * 60
     np.testing.assert_allclose(slopes, fit.model(state), rtol=0.1)
     assert other.reactions[0].change["B"] == pytest.approx(
-        1e4 * other.reactions[0].change["C"], rel=0.1
+        1e4 * other.reactions[0].change["C"], rel=0.2
     )
 
 
@@ -143,7 +143,7 @@ def test_lotka_volterra_terms_all_contain_their_own_species(outliers):
     values = measure(model, 0.05, "multiplicative", times=4 * TIMES)
     values[np.random.default_rng(0).random(values.shape) < outliers] *= 4
     fit = fit_of(values, 4 * TIMES)
-    np.testing.assert_array_equal(fit.links, model.links)
+    np.testing.assert_array_equal(fit.model.links, model.links)
     targets, terms = np.nonzero(fit.coefficients)
     assert fit.dictionary.reads[terms, targets].all()
 

@@ -34,7 +34,9 @@ def reconstruct(
     runs, samples, _ = data.values.shape
     _require_steps(runs * (samples - 1), f"{runs} runs of {samples} samples")
     method = method or (TrajectoryFit() if TrajectoryFit.takes(data) else AugmentedBP())
-    require(isinstance(method, Method), f"method must be an object like TrajectoryFit(): {method!r}.")
+    require(
+        isinstance(method, Method), f"method must be an object like TrajectoryFit(): {method!r}."
+    )
 
     # As arrays, settings such as an attenuation can change without compiling again.
     settings = jax.tree.map(lambda leaf: leaf if eqx.is_array(leaf) else np.float64(leaf), method)

@@ -65,7 +65,8 @@ class Whitening(NamedTuple):
         count = directions.shape[1]
         shapes = (*white.shape[1:], count), (count, count), (count,)
         start = tuple(jnp.zeros(shape, white.dtype) for shape in shapes)
-        return jax.lax.scan(step, start, (*self, sizes, white))[0][1:]
+        (_, gram, products), _ = jax.lax.scan(step, start, (*self, sizes, white))
+        return gram, products
 
 
 def whitening(

@@ -48,9 +48,12 @@ class Linearisation(NamedTuple):
     variances: Nodes
     whitening: Whitening
     white: Float[Array, "steps runs species"]  # the defects that the data leave, whitened
+    reach: Array | float = jnp.inf  # candidates act on no longer step
 
     def integrals(self, terms: Array) -> Float[Array, "terms steps runs"]:
-        return integrals(self.factors.values_of(terms), self.steps)
+        return (
+            integrals(self.factors.values_of(terms), self.steps) * (self.steps <= self.reach)[None]
+        )
 
     def taught(self, columns: Float[Array, "columns steps runs"]) -> Array:
         return columns * self.training[None, None]

@@ -120,7 +120,7 @@ def _free_terms(none: int) -> np.ndarray:
 
 def _saturated(none: int) -> np.ndarray:
     terms = vocabulary(none)
-    term, made = np.ix_(np.flatnonzero(terms.law == MICHAELIS_MENTEN), range(none))
+    term, made = np.ix_(np.flatnonzero(terms.law == MICHAELIS_MENTEN), np.arange(none))
     enzyme, substrate = terms.first[term], terms.second[term]
     kind = np.where(enzyme == none, Kind.SATURATED_CONVERSION, Kind.ENZYME)
     return _rows(term, [substrate, none, made, none], kind, keep=made != substrate)

@@ -18,6 +18,7 @@ from jaxnet.estimators.trajectory.rounds import Report, advance
 CONVERGED = 1.0  # the chi-square of a step that moves all parameters by one standard error in all
 _PROGRESS = 15.0  # in deviance: about the price of one candidate
 _RESTS = 3
+_OPENING_REACH = 20.0  # ticks
 
 
 class Job(enum.IntEnum):
@@ -48,7 +49,7 @@ STAGES = [
     Stage(Job.PREDICT, Offer.NOTHING, 2),
     Stage(Job.WIDEN, Offer.NOTHING, 2),
     Stage(Job.FINISH, Offer.EVERYTHING, 20, patience=3),
-    Stage(Job.GAUGE, Offer.NOTHING, 1),
+    Stage(Job.GAUGE, Offer.NOTHING, 4),
     Stage(Job.SETTLE, Offer.NOTHING, 40),
 ]
 
@@ -132,18 +133,19 @@ def step(observed: Observations, now: Progress) -> Progress:
     done = (count.rounds >= stage.rounds) | (count.stalled >= stage.patience)
     done |= (stage.offer == Offer.FREE_TERMS) & _outpaced(deviance, pace, count.rounds)
     unchanged = (stage.job == Job.FINISH) & (now.report.evidence.gain < _PROGRESS / 3)
-    converged = (stage.job == Job.SETTLE) & (now.report.step < CONVERGED)
+    converged = (stage.job >= Job.GAUGE) & (now.report.step < CONVERGED)
     done |= (count.rounds > 0) & (unchanged | converged)
     done = done & ~rest | ~jnp.isfinite(deviance)
 
     def play() -> Progress:
         key, probe_key = jax.random.split(now.key)
-        # A square passes for any decay too fast to resolve, so first order gets the first try.
+        # A square passes for any fast decay, so first order gets the first try. It gets it on the
+        # short steps: over long ones, noise in a spent species would rule the decay out.
         opening = (stage.offer == Offer.ELEMENTARY) & (count.rounds < 2)
         offer = jnp.where(opening, Offer.DISTINCT, stage.offer)
         latest, report = advance(
             observed,
-            linear,
+            linear._replace(reach=jnp.where(opening, _OPENING_REACH, jnp.inf)),
             now.report,
             probe_key,
             offer=jnp.where(rest, Offer.NOTHING, offer),
