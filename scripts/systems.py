@@ -45,7 +45,7 @@ def competition(rng: np.random.Generator, size: int) -> jn.ReactionNetwork:
     reactions = [jn.mass_action(f"x{i} <-> 2 x{i}", *rng.uniform(0.4, 1, 2)) for i in range(size)]
     pairs = np.argwhere(~np.eye(size, dtype=bool))
     for target, source in rng.choice(pairs, 2 * size, replace=False):
-        change = {f"x{target}": rng.choice([-1.0, 1.0], p=[0.7, 0.3])}
+        change = {f"x{target}": float(rng.choice([-1, 1], p=[0.7, 0.3]))}
         term = jn.Term.product(f"x{target}", f"x{source}")
         reactions.append([jn.Reaction(change, rng.uniform(0.2, 0.5), term)])
     return jn.ReactionNetwork(reactions, [f"x{i}" for i in range(size)])

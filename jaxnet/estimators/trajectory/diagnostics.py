@@ -13,9 +13,8 @@ def look_alikes(
     """Pairs in which each is a straight-line function of the other, to within half its noise."""
     values = denoised.reshape(-1, len(noise))
     spread = jnp.nanstd(values, axis=0)
-    standard = jnp.nan_to_num(
-        divide(values - jnp.nanmean(values, axis=0, keepdims=True), spread[None])
-    )
+    centred = jnp.nan_to_num(values - jnp.nanmean(values, axis=0, keepdims=True))
+    standard = divide(centred, spread[None])
     unexplained = 1 - divide(matmul(standard.T, standard), jnp.sum(standard**2, axis=0)[None]) ** 2
     hidden = unexplained < jnp.clip(divide(noise, 2 * spread) ** 2, 1e-5, 0.05)[None]
     return hidden & hidden.T & ~jnp.eye(len(noise), dtype=bool)
@@ -38,7 +37,7 @@ def conserved_totals(changes: Float[np.ndarray, "reactions species"]) -> list[np
 
     # The weights are plus - minus, and a negative one is a last resort.
     outside = null_space(basis.T).T
-    prices, totals = np.concatenate([units**0, 1e3 * units**0]), []
+    prices, totals = np.repeat([1, 1e3], len(moving)), []
     for species in np.flatnonzero(np.abs(basis).max(axis=1) > 1e-5):
         rows = np.vstack([outside, np.eye(len(moving))[species]])
         answer = linprog(prices, A_eq=np.hstack([rows, -rows]), b_eq=np.eye(len(rows))[-1])
@@ -46,9 +45,7 @@ def conserved_totals(changes: Float[np.ndarray, "reactions species"]) -> list[np
         totals.append(np.where(np.abs(weights) > 1e-4, weights, 0))
 
     kept: list[np.ndarray] = []
-    for weights in sorted(
-        totals, key=lambda weights: (weights.min() < 0, np.count_nonzero(weights))
-    ):
+    for weights in sorted(totals, key=lambda total: (total.min() < 0, np.count_nonzero(total))):
         if np.linalg.matrix_rank(np.array([*kept, weights]), tol=1e-3) > len(kept):
             kept.append(weights)
     whole = np.zeros((len(kept), changes.shape[1]))

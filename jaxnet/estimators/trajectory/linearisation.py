@@ -13,8 +13,9 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from jaxnet.core.arrays import matmul
 from jaxnet.estimators.trajectory.grid import Grid, integrals
 from jaxnet.estimators.trajectory.model import BLOCK, Model
+from jaxnet.estimators.trajectory.noise import Noise
 from jaxnet.estimators.trajectory.observations import Observations
-from jaxnet.estimators.trajectory.variances import Noise, Slack
+from jaxnet.estimators.trajectory.slack import Slack
 from jaxnet.estimators.trajectory.vocabulary import Factors
 from jaxnet.solvers.chain import Blocks, Columns, Whitening, whitening
 

@@ -68,6 +68,7 @@ class TrajectoryFit(Method):
         converged = end.report.step < schedule.CONVERGED
         roomy = jnp.sum(end.latest.model.slots == 0) >= SPARE_SLOTS
         finite = jnp.isfinite(end.latest.states).all() & jnp.isfinite(found.scores).all()
+        finite &= jnp.isfinite(end.lowest)
         faulty = jnp.isinf(data.values).any() | faulty_times(data.times).any()
         status = jnp.select(
             [faulty, ~finite, ~roomy, ~converged],

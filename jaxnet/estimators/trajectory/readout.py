@@ -40,63 +40,59 @@ class Readout(NamedTuple):
 
 
 def read_out(data: Trajectories, observed: Observations, end: Progress, scores: Array) -> Readout:
-    (model, grid, states, noise, _), frame, report = end.latest, observed.frame, end.report
+    (model, grid, states, noise, _), frame = end.latest, observed.frame
     terms, back = model.terms, jnp.argsort(frame.species)
-    renumbered = terms.renumbered(frame.species)
-    term = renumbered[model.chosen.term]
+    renumbered, saturating = terms.renumbered(frame.species), slice(terms.products, None)
+    halves = jnp.exp(model.log_halves) * frame.scale[terms.second[saturating]]
+    halves = halves[jnp.argsort(renumbered[saturating])]
 
-    halves = jnp.exp(model.log_halves) * frame.scale[terms.second[terms.products :]]
-    halves = jnp.zeros_like(halves).at[renumbered[terms.products :] - terms.products].set(halves)
-
-    def quantities(parameters: Array) -> tuple[Array, Array]:
-        """The rates, and the coefficients of each slot's term."""
-        rates, log_units = jnp.split(parameters, [len(term)])
-        varied = model._replace(rates=rates, units=model.units._replace(value=log_units))
-        rates, changes = _in_given_units(varied, frame)
-        same_term = (term[:, None] == term[None]).astype(rates.dtype)
-        return rates, matmul(same_term, rates[:, None] * changes)[:, back]
-
-    parameters = jnp.concatenate([model.rates, model.units.value])
-    covariance = report.covariance[: len(parameters), : len(parameters)]
-    rate_errors, coefficient_errors = (
-        jnp.sqrt(jnp.abs(einsum("...p,pq,...q->...", slopes, covariance, slopes)))
-        for slopes in jax.jacfwd(quantities)(parameters)
-    )
-    half_errors = jnp.sqrt(jnp.diag(report.covariance)[len(parameters) :])
-    half_errors = (
-        jnp.full(len(terms), jnp.nan).at[model.saturating_terms].set(half_errors, mode="drop")
-    )
     rates, changes = _in_given_units(model, frame)
-    changes = jnp.where(
-        jnp.abs(changes - changes.round()) < 1e-4 * jnp.abs(changes), changes.round(), changes
-    )
+    whole = jnp.abs(changes - changes.round()) < 1e-4 * jnp.abs(changes)
+    changes = jnp.where(whole, changes.round(), changes)[:, back]
+    rate_errors, coefficient_errors, half_errors = _errors(model, frame, end.report.covariance)
+    weakest_link = jnp.where(model.chosen.links, scores[None], jnp.inf).min(axis=(1, 2))
+    probabilities = -jnp.expm1(-jnp.minimum(end.report.evidence.slots, weakest_link))
+    term = renumbered[model.chosen.term]
     table = jnp.zeros((len(terms), model.species), rates.dtype)
 
-    smooth = grid.at_samples(states)
+    smooth, sampled = grid.at_samples(states), observed.sampled[..., None]
     variance = jnp.mean(noise.variance(smooth), axis=(0, 1), where=observed.measured)
-    denoised = jnp.where(observed.sampled[..., None], smooth * frame.scale[None, None], jnp.nan)
+    denoised = jnp.where(sampled, smooth * frame.scale[None, None], jnp.nan)
     denoised = denoised.swapaxes(0, 1)[jnp.argsort(frame.runs)][..., back]
-    slopes = grid.at_samples(model.jacobian(model.factors(states)).reshape(*states.shape[:2], -1))
-    slopes = slopes.sum(axis=(0, 1), where=observed.sampled[..., None]).reshape(model.species, -1)
-    weakest_link = jnp.where(model.chosen.links, scores[None], jnp.inf).min(axis=(1, 2))
+    slopes = model.jacobian(model.factors(smooth)).sum(axis=(0, 1), where=sampled[..., None])
     return Readout(
         dictionary=terms.dictionary(data.names, halves),
         scores=scores[back][:, back],
         signs=jnp.sign(slopes).astype(jnp.int32)[back][:, back],
-        coefficients=table.at[term].add(rates[:, None] * changes[:, back]).T,
-        coefficient_errors=table.at[term].set(coefficient_errors).T,
+        coefficients=table.at[term].add(rates[:, None] * changes).T,
+        coefficient_errors=table.at[term].set(coefficient_errors[:, back]).T,
         denoised=jnp.where(observed.flat[back][None, None], data.values, denoised),
         noise=jnp.where(observed.flat, 0, jnp.sqrt(variance) * frame.scale)[back],
         held_out_error=(end.held_out_error * frame.scale)[back],
-        slots=Slots(
-            term,
-            changes[:, back],
-            rates,
-            rate_errors,
-            half_errors[model.chosen.term].astype(rates.dtype),
-            -jnp.expm1(-jnp.minimum(report.evidence.slots, weakest_link)),
-        ),
+        slots=Slots(term, changes, rates, rate_errors, half_errors, probabilities),
     )
+
+
+def _errors(model: Model, frame: Frame, covariance: Array) -> tuple[Array, Array, Array]:
+    """For each slot: of its rate, of its term's coefficient in each equation, of its log half."""
+    term = model.chosen.term
+
+    def quantities(parameters: Array) -> tuple[Array, Array]:
+        rates, log_units = jnp.split(parameters, [len(term)])
+        varied = model._replace(rates=rates, units=model.units._replace(value=log_units))
+        rates, changes = _in_given_units(varied, frame)
+        same_term = (term[:, None] == term[None]).astype(rates.dtype)
+        return rates, matmul(same_term, rates[:, None] * changes)
+
+    parameters = jnp.concatenate([model.rates, model.units.value])
+    own = slice(len(parameters))
+    of_rates, of_coefficients = (
+        jnp.sqrt(jnp.abs(einsum("...p,pq,...q->...", slopes, covariance[own, own], slopes)))
+        for slopes in jax.jacfwd(quantities)(parameters)
+    )
+    of_halves = jnp.full(len(model.terms), jnp.nan, parameters.dtype).at[model.saturating_terms]
+    of_halves = of_halves.set(jnp.sqrt(jnp.diag(covariance)[len(parameters) :]), mode="drop")
+    return of_rates, of_coefficients, of_halves[term]
 
 
 def _in_given_units(model: Model, frame: Frame) -> tuple[Array, Array]:

@@ -11,14 +11,16 @@ from jaxnet.estimators.trajectory import units
 from jaxnet.estimators.trajectory.grid import Grid
 from jaxnet.estimators.trajectory.linearisation import Estimate, Linearisation
 from jaxnet.estimators.trajectory.model import Model, Units
+from jaxnet.estimators.trajectory.noise import Noise
 from jaxnet.estimators.trajectory.observations import Observations
 from jaxnet.estimators.trajectory.prices import Offer, on_offer
 from jaxnet.estimators.trajectory.regression import Update, polish
 from jaxnet.estimators.trajectory.selection import Evidence, select
-from jaxnet.estimators.trajectory.variances import Noise, Slack
+from jaxnet.estimators.trajectory.slack import Slack
 
 # The slack is set to this share of what the residuals ask for, which hurries the search on.
 _COOLING, _FINAL_COOLING = 0.25, 0.9
+_MOST_EXTRA_NODES = 128  # placing each takes a pass over the run
 
 
 class Report(NamedTuple):
@@ -44,7 +46,7 @@ def first_estimate(observed: Observations, first_units: Units) -> Estimate:
     plain = Grid.of_samples(samples, runs, dtype)
     early = jnp.arange(1, samples, dtype=dtype)[:, None] ** -0.7
     need = jnp.where(observed.gaps > 0, early, 1e-3 * early)
-    grid = plain.refined(need, extra=8 + samples // 4)
+    grid = plain.refined(need, extra=min(8 + samples // 4, _MOST_EXTRA_NODES))
     states = plain.interpolate(observed.values, grid)
     return Estimate(
         Model.empty(first_units), grid, states, Noise.guess(observed), Slack.guess(observed)

@@ -1,6 +1,7 @@
 """The stages of a fit. They share one loop, so that a round is compiled once."""
 
 import enum
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +16,7 @@ from jaxnet.estimators.trajectory.observations import Observations
 from jaxnet.estimators.trajectory.prices import Offer, cost
 from jaxnet.estimators.trajectory.rounds import Report, advance
 
-CONVERGED = 1.0  # the chi-square of a step that moves all parameters by one standard error in all
+CONVERGED = 1.0  # the chi-square of a step of one standard error
 _PROGRESS = 15.0  # in deviance: about the price of one candidate
 _RESTS = 3
 _OPENING_REACH = 20.0  # ticks
@@ -41,7 +42,7 @@ class Stage(NamedTuple):
     hold_units: Any = 0  # rounds: the first reactions are too poor to judge units by
 
 
-STAGES = [
+_STAGES = [
     Stage(Job.WARM_UP, Offer.NOTHING, 1),
     Stage(Job.RACE, Offer.ELEMENTARY, 10, patience=1, hold_units=4),
     Stage(Job.RACE, Offer.FREE_TERMS, 8, patience=1, hold_units=8),
@@ -82,28 +83,23 @@ class Progress(NamedTuple):
 
 
 def run(observed: Observations, estimate: Estimate, key: PRNGKeyArray) -> Progress:
-    return jax.lax.while_loop(
-        lambda now: now.stage < len(STAGES), lambda now: step(observed, now), begin(estimate, key)
-    )
-
-
-def begin(estimate: Estimate, key: PRNGKeyArray) -> Progress:
     dtype = estimate.states.dtype
-    return Progress(
+    start = Progress(
         stage=jnp.int32(0),
         counters=Counters.fresh(dtype),
         latest=estimate,
         empty=estimate,
         best=estimate,
         lowest=jnp.array(jnp.inf, dtype),
-        pace=jnp.zeros(max(stage.rounds for stage in STAGES), dtype),
+        pace=jnp.zeros(max(stage.rounds for stage in _STAGES), dtype),
         report=Report.blank(estimate.model),
         held_out_error=jnp.zeros(estimate.model.species, dtype),
         key=key,
     )
+    return jax.lax.while_loop(lambda now: now.stage < len(_STAGES), partial(_step, observed), start)
 
 
-def step(observed: Observations, now: Progress) -> Progress:
+def _step(observed: Observations, now: Progress) -> Progress:
     """Judge the latest estimate, then play another round or begin the next stage."""
     stage, estimate, count = _stage(now.stage), now.latest, now.counters
     final, searches = stage.job >= Job.WIDEN, stage.offer != Offer.NOTHING
@@ -162,7 +158,7 @@ def step(observed: Observations, now: Progress) -> Progress:
 
 
 def _stage(index: Array) -> Stage:
-    return Stage(*(jnp.asarray(np.array(column))[index] for column in zip(*STAGES, strict=True)))
+    return Stage(*(jnp.asarray(np.array(column))[index] for column in zip(*_STAGES, strict=True)))
 
 
 def _outpaced(deviance: Array, pace: Array, rounds: Array) -> Bool[Array, ""]:

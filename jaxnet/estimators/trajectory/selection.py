@@ -17,6 +17,10 @@ from jaxnet.solvers import subset
 from jaxnet.solvers.chain import Columns
 from jaxnet.solvers.inclusion import log_absence
 
+# A rate that is barely told from zero fills far less of its possible range than the prices assume.
+# The search gains from keeping such rates, but they are seldom real.
+_SURCHARGE = 4.0
+
 
 class Evidence(NamedTuple):
     """-log P(absent), which unlike a probability does not round to certainty."""
@@ -52,9 +56,10 @@ def select(
         listed.links.reshape(len(pool), -1).astype(dtype),
         jax.nn.one_hot(slots, len(pool), dtype=dtype, axis=0),
     ]
-    evidence = -log_absence(problem, slots, jnp.concatenate(features, axis=1))
+    strict = problem._replace(price=price + _SURCHARGE)
+    evidence = -log_absence(strict, slots, jnp.concatenate(features, axis=1))
     of_links, of_slots = jnp.split(evidence, [model.species**2])
-    outside = jnp.where(offered, jnp.exp(jnp.minimum(gains, 0) / 2), 0).at[pool].set(0)
+    outside = jnp.where(offered, jnp.exp(jnp.minimum(gains - _SURCHARGE, 0) / 2), 0).at[pool].set(0)
     of_links = of_links.reshape(model.species, -1) + _by_link(whole, outside)
     return linearised.update(steps, pool[slots], weights), Evidence(of_links, of_slots, gain)
 

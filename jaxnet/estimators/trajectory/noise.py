@@ -1,23 +1,22 @@
-"""The noise on the measurements and the slack in the model, both learned from the residuals.
+"""The noise on the measurements, learned from the residuals.
 
-Each update compares the squared pull on an error with what its variance predicts, and scales that
-variance by the ratio. Where the two agree, the marginal likelihood is stationary.
+An update compares the squared residuals with what a variance predicts, and scales that variance by
+the ratio. Where the two agree, the marginal likelihood is stationary.
 """
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
-from jaxnet.core.arrays import divide, einsum, matmul
+from jaxnet.core.arrays import divide, einsum
 from jaxnet.estimators.trajectory.observations import Observations
 
 # Until the main reactions stand, noise counts as at least this share of a species' range. Finer
 # detail would only be patched with false ones, and float32 could not weigh a swap of the strongest.
 _COARSE = 0.02
 _OUTLIER = 3.5  # standard deviations
-_EPOCHS = 8
 
 Samples = Float[Array, "samples runs species"]
 
@@ -39,17 +38,12 @@ class Noise(NamedTuple):
 
     @classmethod
     def guess(cls, observed: Observations) -> "Noise":
-        values, dtype = (
-            jnp.where(observed.measured, observed.values, jnp.nan),
-            observed.values.dtype,
-        )
-        bends = jnp.pad(
-            jnp.diff(values, 2, axis=0), ((0, 1), (0, 0), (0, 0)), constant_values=jnp.nan
-        )
+        values = jnp.where(observed.measured, observed.values, jnp.nan)
+        bends, dtype = jnp.diff(values, 2, axis=0, append=jnp.nan), values.dtype
         # For white noise, the median squared second difference is 2.73 variances.
         level = jnp.nan_to_num(jnp.nanmedian(bends**2, axis=(0, 1)) / 2.73, nan=0.01)
         edge, slope, efficiency = jnp.array([0, 1, 1], dtype)
-        coarse, floor = _floors(observed)
+        coarse, floor = floors(observed)
         return cls(level + floor, jnp.full(3, 1 / 3, dtype), coarse, floor, edge, slope, efficiency)
 
     def parts(self, states: Samples) -> Float[Array, "samples runs species 3"]:
@@ -79,7 +73,6 @@ class Noise(NamedTuple):
         """`freedom` is the share of each measurement's variance that its residual keeps."""
         variance = self.variance(states)
         squares = jnp.minimum(residuals**2, _OUTLIER**2 * variance)
-        # Once divided by its freedom, a square estimates the variance.
         squares, freedom = squares * used, freedom * used
 
         def refine(_: int, noise: Noise) -> Noise:
@@ -88,9 +81,9 @@ class Noise(NamedTuple):
             found, predicted = (
                 einsum("tri,tric->ic", side, shares) for side in (squares / variance, freedom)
             )
-            shift = _ratio(found.sum(0), predicted.sum(0)) / _ratio(found.sum(), predicted.sum())
+            shift = ratio(found.sum(0), predicted.sum(0)) / ratio(found.sum(), predicted.sum())
             mixture = jnp.maximum(noise.mixture * jnp.clip(shift, 0.3, 3) ** 1.5, 1e-3)
-            level = noise.level * jnp.clip(_ratio(found.sum(1), predicted.sum(1)), 0.5, 2)
+            level = noise.level * jnp.clip(ratio(found.sum(1), predicted.sum(1)), 0.5, 2)
             return noise._replace(
                 level=jnp.maximum(level, 1e-2 * self.floor), mixture=mixture / mixture.sum()
             )
@@ -102,7 +95,7 @@ class Noise(NamedTuple):
         return noise._replace(edge=edge, slope=slope, efficiency=efficiency)
 
 
-def _floors(observed: Observations) -> Float[Array, "2 species"]:
+def floors(observed: Observations) -> Float[Array, "2 species"]:
     """The least variance that noise counts as: at first, and in the end.
 
     The grid's error is systematic, so the more values there are, the more it must be hidden.
@@ -115,9 +108,8 @@ def _floors(observed: Observations) -> Float[Array, "2 species"]:
 def _score(z: Array, edge: Array) -> tuple[Array, Array]:
     """A residual's pull and its slope: linear, or with an `edge` up to a fifth power."""
     inner = jnp.clip(z, -2, 2)
-    return (1 - edge) * z + edge * inner**4 * (
-        5 * z - 4 * inner
-    ) / 9, 1 - edge + edge * inner**4 * 5 / 9
+    steep = edge * inner**4 / 9
+    return (1 - edge) * z + steep * (5 * z - 4 * inner), 1 - edge + 5 * steep
 
 
 def _best_edge(z: Samples, used: Bool[Array, "samples runs species"]) -> tuple[Array, ...]:
@@ -132,69 +124,5 @@ def _best_edge(z: Samples, used: Bool[Array, "samples runs species"]) -> tuple[A
     return edges[best], slopes[best], jnp.maximum(efficiencies[best], 1)
 
 
-class Slack(NamedTuple):
-    """White error in the equations: a covariance across species, times a factor for the epoch.
-
-    It stands in for what is not yet in the model. Since it is a full matrix, totals that the data
-    conserve get none of it, and candidates that would break them are ruled out from the start.
-    """
-
-    covariance: Float[Array, "species species"]
-    by_epoch: Float[Array, "epochs"]
-
-    @classmethod
-    def guess(cls, observed: Observations) -> "Slack":
-        rises = divide(jnp.diff(observed.values, axis=0) ** 2, observed.gaps[..., None])
-        by_epoch = 0.03 + 2.4 * 0.3 ** jnp.arange(_EPOCHS, dtype=rises.dtype)
-        return cls(jnp.diag(rises.mean(axis=(0, 1)) + _floors(observed)[1]), by_epoch)
-
-    def sizes(self, intervals: Int[Array, "steps runs"], steps: Array) -> Array:
-        return steps * self.by_epoch[_epochs(intervals)]
-
-    def updated(
-        self,
-        intervals: Array,
-        steps: Array,
-        pulls: Array,
-        probes: Array,
-        cooling: Array,
-        thin: bool,
-    ) -> "Slack":
-        """`pulls` are on the equations, and `probes` are draws of what chance would give."""
-        root = jnp.linalg.cholesky(self.covariance)
-        sizes = self.sizes(intervals, steps)
-
-        def moments(draws: Float[Array, "steps runs species draws"]) -> tuple[Array, Array]:
-            white = (
-                einsum("ij,krid->jkrd", root, draws)
-                * jnp.sqrt(sizes / draws.shape[-1])[None, ..., None]
-            )
-            by_epoch = jnp.zeros_like(self.by_epoch).at[_epochs(intervals)]
-            flat = white.reshape(len(root), -1)
-            return matmul(flat, flat.T), by_epoch.add((white**2).sum(axis=(0, 3)))
-
-        (found, found_by_epoch), (predicted, predicted_by_epoch) = map(moments, (pulls, probes))
-        overall = _ratio(found_by_epoch.sum(), predicted_by_epoch.sum())
-        shift = jnp.clip(_ratio(found_by_epoch, predicted_by_epoch) / overall, 0.2, 3)
-        shift = jnp.where(predicted_by_epoch > 0, shift, 1)
-
-        values, vectors = jnp.linalg.eigh(predicted)
-        values = jnp.maximum(values, 1e-6 * values.max() + 1e-20)
-        whiten = matmul(vectors / jnp.sqrt(values)[None], vectors.T)
-        ratios, directions = jnp.linalg.eigh(matmul(matmul(whiten, found), whiten))
-        growth = jnp.clip(cooling * jnp.abs(ratios) ** 1.5, 0.1, 10)
-        root = matmul(root, directions * jnp.sqrt(growth)[None])
-        covariance = matmul(root, root.T)
-        # With fewer runs than species, any data seem to conserve some totals.
-        apart = 1.0 if thin else 1e-3
-        covariance += apart * (jnp.diag(jnp.diag(covariance) + 1e-14) - covariance)
-        return Slack(covariance, self.by_epoch * shift)
-
-
-def _epochs(intervals: Array) -> Array:
-    """Each is twice as long as the last: runs change fastest at their start."""
-    return jnp.minimum(32 - jax.lax.clz(intervals), _EPOCHS - 1)
-
-
-def _ratio(found: Array, predicted: Array) -> Array:
+def ratio(found: Array, predicted: Array) -> Array:
     return (found + 1e-9) / (predicted + 1e-9)
