@@ -86,7 +86,7 @@ def public(seeds: Sequence[int]) -> None:
             known = jn.io.read_truth(folder / truth, data.names)
             if isinstance(method, jn.TrajectoryFit) and not method.takes(data):
                 continue
-            for seed in seeds[:5]:
+            for seed in seeds[: 5 if isinstance(method, jn.AugmentedBP) else 1]:
                 s = jn.score(jn.reconstruct(data, method, key=jax.random.key(seed)), known)
                 trials.append((s.aupr, s.chance, s.tpr, s.precision))
         if trials:

@@ -112,20 +112,20 @@ def _link_table(title: str, results: dict[Any, list[tuple[jn.TrajectoryResult, A
 
 
 def sindy(seeds: Sequence[int]) -> None:
-    """PySINDy's threshold is the best of four for each data set, chosen knowing the truth."""
+    """PySINDy's threshold is the best of three for each data set, chosen knowing the truth."""
     truth = jn.egfr()
-    header("PySINDy on EGFR, 15%", "AUPR", "Seconds per threshold")
+    header("PySINDy on EGFR, 15%", "AUPR")
     for name, settings in {"short": {}, "printed": {"window": PRINTED_WINDOW}}.items():
-        for form in "weak", "ensemble", "weak ensemble":
+        for form in "weak", "ensemble":
             trials = []
             for seed in seeds[:_MOST_SEEDS]:
                 data = egfr_trial(seed, **settings)[0]
-                seconds, rankings = timed(list, trajectory_peers.pysindy_rankings(data, form))
+                rankings = trajectory_peers.pysindy_rankings(data, form)
                 auprs = [
                     score(jn.Ranking(r, None, truth.species), truth.links).aupr for r in rankings
                 ]
-                trials.append((max(auprs), seconds / len(rankings)))
-            row(f"{name}, {form}", *np.mean(trials, axis=0))
+                trials.append(max(auprs))
+            row(f"{name}, {form}", np.mean(trials))
 
 
 def fit_speed(seeds: Sequence[int]) -> None:
@@ -138,7 +138,7 @@ def fit_speed(seeds: Sequence[int]) -> None:
         jax.clear_caches()
 
     report("100 runs", fit, trials)
-    report("100 runs, float64", partial(fit, dtype=np.float64), trials[:3])
+    report("100 runs, float64", partial(fit, dtype=np.float64), trials[:2])
     data, key = trials[0]
     report(
         "2 keys under `jit(vmap)`",

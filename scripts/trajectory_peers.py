@@ -9,28 +9,28 @@ import numpy as np
 
 import jaxnet as jn
 
-THRESHOLDS = (0.003, 0.01, 0.03, 0.1)
+THRESHOLDS = (0.1, 0.3, 1.0)
 
 
 def pysindy_rankings(data: jn.Trajectories, form: str) -> Iterator[np.ndarray]:
-    """One ranking per threshold, by the weak form, an ensemble, or both, on terms of degree 2."""
+    """One ranking per threshold, by the weak form or an ensemble, on terms of degree 2."""
     import pysindy as ps
 
     times, values = np.asarray(data.times, float), np.asarray(data.values, float)
     runs = list(values / np.abs(values).mean(axis=(0, 1)))
     times = times / times[-1] * 3
-    products = ps.PolynomialLibrary(2, include_bias=False).fit(runs[0])
-    reads, sizes = products.powers_ > 0, np.vstack(products.transform(runs)).std(axis=0)
+    powers = ps.PolynomialLibrary(2, include_bias=False).fit(runs[0]).powers_
+    reads, sizes = powers > 0, np.prod(np.vstack(runs)[:, None] ** powers, axis=2).std(axis=0)
     for threshold in THRESHOLDS:
         np.random.seed(0)  # PySINDy draws from NumPy's global state
         library, optimizer = ps.PolynomialLibrary(2, include_bias=False), ps.STLSQ(threshold)
-        if "weak" in form:
+        if form == "weak":
             library = ps.WeakPDELibrary(library, spatiotemporal_grid=times, K=20)
-        if "ensemble" in form:
-            optimizer = ps.EnsembleOptimizer(optimizer, bagging=True, n_models=10)
+        else:
+            optimizer = ps.EnsembleOptimizer(optimizer, bagging=True, n_models=5)
         with warnings.catch_warnings(action="ignore"):
             model = ps.SINDy(optimizer, library).fit(runs, t=[times] * len(runs))
-        strengths = np.abs(model.coefficients()) * sizes
+        strengths = np.abs(np.asarray(model.coefficients())) * sizes
         yield (strengths[:, :, None] * reads).max(axis=1)
 
 
