@@ -1,7 +1,6 @@
 """The benchmark's scores."""
 
 from collections.abc import Iterator, Sequence
-from itertools import product
 from typing import Any
 
 import jax
@@ -78,17 +77,15 @@ def public(seeds: Sequence[int]) -> None:
             )
             for n in (1, 2, 3)
         ]
-    header("Data", "Method", "AUPR", "By chance", "Called links: TPR", "Precision")
-    for (name, networks), method in product(sets.items(), (jn.AugmentedBP(), jn.TrajectoryFit())):
+    header("Data", "AUPR", "By chance", "Called links: TPR", "Precision")
+    for name, networks in sets.items():
         trials = []
         for pattern, truth in networks:
             data = jn.io.read_trajectories(*sorted(folder.glob(pattern)))
             known = jn.io.read_truth(folder / truth, data.names)
-            if isinstance(method, jn.TrajectoryFit) and not method.takes(data):
-                continue
-            for seed in seeds[: 5 if isinstance(method, jn.AugmentedBP) else 1]:
-                s = jn.score(jn.reconstruct(data, method, key=jax.random.key(seed)), known)
+            for seed in seeds[:5]:
+                s = jn.score(
+                    jn.reconstruct(data, jn.AugmentedBP(), key=jax.random.key(seed)), known
+                )
                 trials.append((s.aupr, s.chance, s.tpr, s.precision))
-        if trials:
-            row(name, type(method).__name__, *(f"{mean:.2f}" for mean in np.nanmean(trials, 0)))
-        jax.clear_caches()
+        row(name, *(f"{mean:.2f}" for mean in np.nanmean(trials, axis=0)))

@@ -130,7 +130,7 @@ def sindy(seeds: Sequence[int]) -> None:
 
 def fit_speed(seeds: Sequence[int]) -> None:
     trials = [egfr_trial(seed) for seed in seeds[:_MOST_SEEDS]]
-    header("EGFR, short, 15%", "First call, s", "Warm, mean s", "Slowest", "Peak so far, GB")
+    header("EGFR, short, 15%", "First call, s", "Warm, mean s", "Slowest", "Peak so far, GiB")
 
     def report(name: str, work: Any, cases: list[tuple[Any, ...]]) -> None:
         first, *warm = (timed(work, *case)[0] for case in (cases[0], *cases))
@@ -153,7 +153,7 @@ def fit_speed(seeds: Sequence[int]) -> None:
 
 
 def fit_wide(seeds: Sequence[int]) -> None:
-    header("60 species, 100 runs, 15%", "Seconds", "Peak, GB", "Status", "AUPR", "Precision")
+    header("60 species, 100 runs, 15%", "Seconds", "Peak, GiB", "Status", "AUPR", "Precision")
     for name in "binding", "competition":
         model, data = systems.experiment(KINDS[name], seeds[0], 0.15, 60, runs=100)
         seconds, found = timed(fit, data, jax.random.key(0))
@@ -162,4 +162,4 @@ def fit_wide(seeds: Sequence[int]) -> None:
 
 
 def _peak_gigabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20

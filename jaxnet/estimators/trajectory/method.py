@@ -47,7 +47,7 @@ class TrajectoryFit(Method):
 
     @staticmethod
     def takes(data: Trajectories) -> bool:
-        """Whether the data is within the limits, which keep a fit in about 8 GB."""
+        """Whether the data is within the limits that memory sets."""
         species = len(data.names)
         return species <= MAX_SPECIES and data.values.size * (species + 16) <= MAX_ENTRIES
 
@@ -59,6 +59,8 @@ class TrajectoryFit(Method):
             f"The limits are {MAX_SPECIES} species, and {MAX_ENTRIES:,} for runs x samples x "
             "species x (species + 16). Use AugmentedBP, or fewer species or samples.",
         )
+        # Otherwise XLA spends seconds folding sorts of data that a caller's `jit` closes over.
+        data = jax.lax.optimization_barrier(data)
         findings = prepare(data).findings
         observed = observe(data, findings)
         first_units = units.given(observed) if self.common_units else units.guess(observed)
