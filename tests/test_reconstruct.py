@@ -237,7 +237,7 @@ def test_bad_settings(clean, key):
         fit_of(
             clean.values.at[0, 5, 0].set(0), key, method=jn.Correlation(blocks=[jn.PowerLaws([-1])])
         )
-    with pytest.raises(jn.SolveError, match="The fit of A is infeasible"):
+    with pytest.raises(jn.SolveError, match="The fit is infeasible"):
         jn.reconstruct(clean, jn.AugmentedBP(random_terms=0, blocks=[jn.Monomials(1)]), key=key)
 
 
