@@ -1,6 +1,5 @@
 """The commands and their options."""
 
-import enum
 from pathlib import Path
 from typing import Annotated
 
@@ -9,9 +8,11 @@ from typer import Argument, Option
 
 import jaxnet as jn
 from jaxnet.cli import nca
-from jaxnet.cli.display import inform, say, show_reactions, show_scores
-from jaxnet.cli.runtime import Seed, computing, require_outputs, start_jax
-from jaxnet.core.errors import require, shortlist
+from jaxnet.cli.display import say, show_scores
+from jaxnet.cli.reconstruct import reconstruct
+from jaxnet.cli.runtime import Noise, Seed, computing, require_outputs, start_jax
+from jaxnet.cli.simulate import simulate
+from jaxnet.core.errors import require
 
 app = typer.Typer(
     help="Infer networks from noisy trajectories, and hidden regulators from expression data.",
@@ -21,24 +22,6 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(nca.app, name="nca")
-
-Noise = Annotated[float, Option(min=0, help="As a fraction: 0.15 is 15%.")]
-
-_EQUATIONS_SHOWN = 30
-_MAX_SAMPLES = 5_000_000
-
-
-class MethodName(enum.StrEnum):
-    auto = "auto"
-    trajectory = "trajectory"
-    augmented = "augmented"
-    correlation = "correlation"
-
-
-class NoiseKind(enum.StrEnum):
-    uniform = "uniform"
-    gaussian = "gaussian"
-    multiplicative = "multiplicative"
 
 
 @app.command()
@@ -80,68 +63,8 @@ def demo(
     say(f"Saved {out}")
 
 
-@app.command()
-def simulate(
-    out: Annotated[Path, Option(help="The table of trajectories to write.")],
-    runs: Annotated[int, Option(min=1)] = 100,
-    samples: Annotated[int, Option(min=2, help="Per run, evenly spaced.")] = 25,
-    window: Annotated[float, Option(help="Seconds. The paper prints 27.")] = 2.7,
-    noise: Noise = 0.15,
-    noise_kind: NoiseKind = NoiseKind.uniform,
-    seed: Seed = 0,
-    truth: Annotated[Path | None, Option(help="Also write the true links here.")] = None,
-) -> None:
-    """Simulate the EGFR network from random starts."""
-    require(runs * samples <= _MAX_SAMPLES, f"Runs x samples is limited to {_MAX_SAMPLES:,}.")
-    (key,) = start_jax(seed, keys=1)
-    require_outputs([out, truth] if truth else [out])
-    with computing(f"Simulating {runs:,} runs of EGFR"):
-        data = jn.egfr_data(
-            key=key, noise=noise, kind=noise_kind.value, runs=runs, samples=samples, window=window
-        )
-    with computing(f"Writing {out}"):
-        jn.io.write_trajectories(data, out)
-    if truth:
-        jn.io.write_truth(jn.egfr().links, data.names, truth)
-
-
-@app.command()
-def reconstruct(
-    data: Annotated[list[Path], Argument(help="Tables with the columns run, time and species.")],
-    out: Annotated[Path | None, Option(help="The table of links to write.")] = None,
-    method: MethodName = MethodName.auto,
-    seed: Seed = 0,
-) -> None:
-    """Find the links and equations behind measured trajectories."""
-    (key,) = start_jax(seed, keys=1)
-    require_outputs([out] if out else [], inputs=data)
-    with computing("Reading"):
-        trajectories = jn.io.read_trajectories(*data)
-    runs, samples, count = trajectories.values.shape
-    names = trajectories.names
-    inform(f"Runs: {runs}. Samples in the longest: {samples}. Species: {shortlist(names)}.")
-    methods = {
-        "auto": None,
-        "trajectory": jn.TrajectoryFit(),
-        "augmented": jn.AugmentedBP(),
-        "correlation": jn.Correlation(),
-    }
-    with computing(f"Reconstructing {count} species (a new shape of data compiles first)"):
-        fit = jn.reconstruct(trajectories, methods[method], key=key)
-    if out:
-        jn.io.write_links(fit, out)
-
-    say(f"Method: {fit.method}")
-    say(f"Links called: {fit.links.sum()} of {count**2} pairs, self-links included")
-    if isinstance(fit, jn.TrajectoryResult):
-        show_reactions(fit)
-    if fit.coefficients is not None:
-        say(fit.equations(names[:_EQUATIONS_SHOWN], digits=3))
-        if count > _EQUATIONS_SHOWN:
-            say(f"... and {count - _EQUATIONS_SHOWN} more equations")
-    for note in fit.notes:
-        inform(f"Note: {note}")
-    inform(f"Saved {out}" if out else "To save every link with its score, add --out links.csv")
+app.command()(simulate)
+app.command()(reconstruct)
 
 
 @app.command()

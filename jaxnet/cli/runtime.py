@@ -13,6 +13,7 @@ import jaxnet as jn
 from jaxnet.cli.display import progress
 from jaxnet.core.errors import require
 
+Noise = Annotated[float, Option(min=0, help="As a fraction: 0.15 is 15%.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from jaxnet.core.errors import require, shortlist
 
@@ -28,3 +28,15 @@ def finder(names: Sequence[str]) -> Callable[[str], int]:
     folded = {name.lower(): i for i, name in enumerate(names) if spellings[name.lower()] == 1}
     exact = {name: i for i, name in enumerate(names)}
     return lambda name: exact.get(name, folded.get(name.lower(), -1))
+
+
+def places_of(wanted: Iterable[str], names: Sequence[str], what: str) -> list[int]:
+    """Where each wanted species is. One that is not there is an error."""
+    require(not isinstance(wanted, str), f"{what} must be a list of names, not {wanted!r}.")
+    wanted = [str(name) for name in wanted]
+    places = list(map(finder(names), wanted))
+    unknown = list(dict.fromkeys(n for n, place in zip(wanted, places, strict=True) if place < 0))
+    require(
+        not unknown, f"{what}: {shortlist(unknown)} is not among the species ({shortlist(names)})."
+    )
+    return places

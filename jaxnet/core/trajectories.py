@@ -1,6 +1,7 @@
 """Time series of several species over several runs."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -8,52 +9,150 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jaxnet.core.arrays import as_floats, is_traced
+from jaxnet.core.arrays import as_floats, divide, is_traced
 from jaxnet.core.errors import InputError, require
-from jaxnet.core.names import distinct
+from jaxnet.core.experiment import as_input, as_mask, as_windows, held, is_ragged, padded
+from jaxnet.core.names import distinct, places_of
 
 
 class Trajectories(eqx.Module):
-    """Measurements over time. NaN means not measured.
+    """Measurements over time, and what was done to the runs. NaN means not measured.
 
     Attributes:
         times: (samples,) if all runs share them, else (runs, samples). They never fall within a
             run. A run that is shorter than the others ends in NaN times. Times too large for
             float32 to resolve, such as seconds since 1970, are counted from each run's first.
-        values: (runs, samples, species). A single run may be given as (samples, species).
+        values: (runs, samples, species). A single run may be given as (samples, species), and
+            runs of unequal length as lists of times and of values.
         names: The species; `x1`, `x2`, ... if not given.
+        inputs: The species that the experimenter sets, such as an inducer. They can drive others,
+            and nothing drives them. Each value is exact, and holds until the next one given.
+        clamped: Whether a species was held at one level throughout a run, or None.
+        perturbed: When each run was pushed at targets that are not known, or None.
     """
 
     times: Float[Array, "*runs samples"]
     values: Float[Array, "runs samples species"]
     names: tuple[str, ...] = eqx.field(static=True)
+    inputs: tuple[str, ...] = eqx.field(static=True)
+    clamped: Bool[Array, "runs species"] | None
+    perturbed: Float[Array, "runs 2"] | None
 
-    def __init__(self, times: Any, values: Any, names: Sequence[str] | None = None) -> None:
-        values = as_floats(values, "values")
-        require(
-            values.ndim in (2, 3) and values.size,
-            f"values must have shape (runs, samples, species), none of them 0, not {values.shape}.",
-        )
-        self.values = values if values.ndim == 3 else values[None]
-        runs, samples, count = self.values.shape
+    def __init__(
+        self,
+        times: Any,
+        values: Any,
+        names: Sequence[str] | None = None,
+        *,
+        inputs: Sequence[str] | Mapping[str, Any] = (),
+        clamped: Any = None,
+        knocked_out: Any = None,
+        perturbed: Any = None,
+    ) -> None:
+        """
+        Args:
+            inputs: Some of the names, or further ones with their values: {"IPTG": series}.
+            clamped: Each species with its runs, {"A": [0, 3]}, or a mask (runs, species).
+            knocked_out: Likewise. These are clamped at zero, whatever was measured.
+            perturbed: (start, end), or one such pair per run, with NaN for a run left alone.
+        """
+        if is_ragged(times, ndim=1):
+            lengths = list(map(len, times))
+            times, values = padded(times, "times", lengths), padded(values, "values", lengths)
         self.times = as_times(times)
-        require(
-            self.times.shape in ((samples,), (runs, samples)),
-            f"values has {runs} runs of {samples} samples of {count} species, so times must have "
-            f"shape ({samples},) or ({runs}, {samples}), not {self.times.shape}.",
-        )
-        self.names = as_names([f"x{i + 1}" for i in range(count)] if names is None else names)
-        require(len(self.names) == count, f"{len(self.names)} names for {count} species.")
-        if not is_traced(self.values) and (infinite := np.isinf(np.asarray(self.values))).any():
+        values, names = _measurements(values, names, self.times.shape)
+        run_times = jnp.broadcast_to(self.times, values.shape[:-1])
+        if isinstance(inputs, Mapping) and inputs:
+            series = [as_input(given, name, run_times)[..., None] for name, given in inputs.items()]
+            values = jnp.concatenate([values, *series], axis=-1, dtype=values.dtype)
+            names = as_names([*names, *inputs])
+        self.inputs = tuple(names[i] for i in sorted(set(places_of(inputs, names, "inputs"))))
+        require(len(self.inputs) < len(names), "Every species is an input; nothing is left to fit.")
+
+        fixed = None if clamped is None else as_mask(clamped, "clamped", names, len(values))
+        if knocked_out is not None:
+            absent = as_mask(knocked_out, "knocked_out", names, len(values))
+            values = jnp.where(absent[:, None] & ~jnp.isnan(run_times)[..., None], 0, values)
+            fixed = absent if fixed is None else fixed | absent
+        self.values, self.names, self.clamped = values, names, fixed
+        self.perturbed = None if perturbed is None else as_windows(perturbed, times, run_times)
+        self._check_values()
+
+    @property
+    def run_times(self) -> Float[Array, "runs samples"]:
+        return jnp.broadcast_to(self.times, self.values.shape[:-1])
+
+    @property
+    def is_input(self) -> Bool[np.ndarray, "species"]:
+        return np.isin(self.names, self.inputs)
+
+    @property
+    def imposed(self) -> Bool[Array, "runs species"]:
+        """Where the experimenter, not its equation, sets a species."""
+        inputs = jnp.broadcast_to(self.is_input, (len(self.values), len(self.names)))
+        return inputs if self.clamped is None else inputs | self.clamped
+
+    @property
+    def levels(self) -> Float[Array, "runs samples species"]:
+        """The values, with each input held over its gaps and each clamp at its mean."""
+        values = self.values
+        if self.clamped is not None:
+            values = jnp.where(self.clamped[:, None], jnp.nanmean(values, 1, keepdims=True), values)
+        return jnp.where(self.is_input[None, None], held(values), values) if self.inputs else values
+
+    @property
+    def pushed(self) -> Float[Array, "runs steps"]:
+        """The share of each step, from one sample to the next, that a perturbation covers."""
+        times = self.run_times
+        if self.perturbed is None:
+            return jnp.zeros_like(times[:, 1:], self.values.dtype)
+        inside = jnp.diff(jnp.clip(times, self.perturbed[:, :1], self.perturbed[:, 1:]))
+        return jnp.nan_to_num(divide(inside, jnp.diff(times))).astype(self.values.dtype)
+
+    def with_values(self, values: Float[Array, "runs samples species"]) -> "Trajectories":
+        """Plain trajectories of the same experiment."""
+        plain = object.__new__(Trajectories)
+        for field in dataclasses.fields(Trajectories):
+            object.__setattr__(plain, field.name, getattr(self, field.name))
+        return eqx.tree_at(lambda data: data.values, plain, values)
+
+    def _check_values(self) -> None:
+        if is_traced(self.values, self.clamped):
+            return
+        values = np.asarray(self.values)
+        if (infinite := np.isinf(values)).any():
             run, sample, species = np.argwhere(infinite)[0]
             raise InputError(
                 f"{self.names[species]} is infinite in run {run}, sample {sample} (counting from "
                 "0). Use NaN for a value that was not measured."
             )
+        imposed = self.is_input | (False if self.clamped is None else np.asarray(self.clamped))
+        if imposed.any() and (unknown := imposed & np.isnan(values).all(axis=1)).any():
+            run, species = np.argwhere(unknown)[0]
+            raise InputError(
+                f"{self.names[species]} is an input or clamped, but has no value in run {run} "
+                "(counting from 0)."
+            )
 
-    @property
-    def run_times(self) -> Float[Array, "runs samples"]:
-        return jnp.broadcast_to(self.times, self.values.shape[:-1])
+
+def _measurements(
+    values: Any, names: Sequence[str] | None, times: tuple[int, ...]
+) -> tuple[Array, tuple[str, ...]]:
+    values = as_floats(values, "values")
+    require(
+        values.ndim in (2, 3) and values.size,
+        f"values must have shape (runs, samples, species), none of them 0, not {values.shape}.",
+    )
+    values = values if values.ndim == 3 else values[None]
+    runs, samples, count = values.shape
+    require(
+        times in ((samples,), (runs, samples)),
+        f"values has {runs} runs of {samples} samples of {count} species, so times must have "
+        f"shape ({samples},) or ({runs}, {samples}), not {times}.",
+    )
+    names = as_names([f"x{i + 1}" for i in range(count)] if names is None else names)
+    require(len(names) == count, f"{len(names)} names for {count} species.")
+    return values, names
 
 
 def as_names(names: Sequence[str]) -> tuple[str, ...]:

@@ -24,6 +24,8 @@ class Fit(eqx.Module):
         coefficients: In the data's units, and zero for a term that was not chosen. None where
             the method fits no equations.
         probabilities: None where the method has none.
+        signs: 1 or -1 where the source raises or lowers the target's rate of change, on average
+            over the data, and 0 where the fit does not say. None where the method has none.
     """
 
     method: str = eqx.field(static=True)
@@ -34,6 +36,7 @@ class Fit(eqx.Module):
     findings: Findings
     coefficients: Float[Array, "target terms"] | None = None
     probabilities: Float[Array, "target source"] | None = None
+    signs: Int[Array, "target source"] | None = None
 
     @property
     def species(self) -> tuple[str, ...]:

@@ -1,20 +1,5 @@
-"""Tables in and out."""
+"""Files in and out. Each format loads on first use, since SBML needs an extra."""
 
-from jaxnet.io.files import require_writable
-from jaxnet.io.links import read_links, read_truth, write_links, write_truth
-from jaxnet.io.nca import read_expression, read_network, write_factorization, write_verdict
-from jaxnet.io.trajectories import read_trajectories, write_trajectories
+import lazy_loader
 
-__all__ = [
-    "read_expression",
-    "read_links",
-    "read_network",
-    "read_trajectories",
-    "read_truth",
-    "require_writable",
-    "write_factorization",
-    "write_links",
-    "write_trajectories",
-    "write_truth",
-    "write_verdict",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -54,6 +54,7 @@ class Simulation(Trajectories):
 
     def __init__(self, times: Array, path: Path, names: tuple[str, ...]) -> None:
         self.times, self.names = times, names
+        self.inputs, self.clamped, self.perturbed = (), None, None
         self.values, self.status, self.reached = path
 
 

@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
 from jaxnet.core.errors import shortlist
 from jaxnet.core.terms import Hill, Term
@@ -57,8 +57,6 @@ class TrajectoryResult(Fit):
 
     Attributes:
         coefficient_errors: Standard errors, given the chosen network.
-        signs: 1 or -1 where the source raises or lowers the target's rate of change in the fitted
-            equations, on average over the runs. 0 where it does not appear.
         denoised: The fitted states at every sample, measured or not.
         noise: Each species' root mean square noise.
         held_out_error: Each species' root mean square error on every fifth run, predicted by a
@@ -68,7 +66,6 @@ class TrajectoryResult(Fit):
     """
 
     coefficient_errors: Float[Array, "target terms"] = eqx.field(kw_only=True)
-    signs: Int[Array, "target source"] = eqx.field(kw_only=True)
     denoised: Trajectories = eqx.field(kw_only=True)
     noise: Float[Array, "species"] = eqx.field(kw_only=True)
     held_out_error: Float[Array, "species"] = eqx.field(kw_only=True)

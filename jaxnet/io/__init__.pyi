@@ -1,0 +1,17 @@
+from .files import require_writable as require_writable
+from .graphs import write_graphml as write_graphml
+from .graphs import write_sif as write_sif
+from .links import read_links as read_links
+from .links import read_truth as read_truth
+from .links import write_links as write_links
+from .links import write_truth as write_truth
+from .nca import read_expression as read_expression
+from .nca import read_network as read_network
+from .nca import write_factorization as write_factorization
+from .nca import write_verdict as write_verdict
+from .saved import load_fit as load_fit
+from .saved import save_fit as save_fit
+from .sbml.reading import read_sbml as read_sbml
+from .sbml.writing import write_sbml as write_sbml
+from .trajectories import read_trajectories as read_trajectories
+from .trajectories import write_trajectories as write_trajectories
