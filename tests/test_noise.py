@@ -36,3 +36,11 @@ def test_gaps_stay_and_levels_may_differ(key):
 def test_bad_input(level, kind, message, key):
     with pytest.raises(jn.InputError, match=message):
         jn.add_noise(CLEAN, level, kind, key=key)
+
+
+@pytest.mark.parametrize("kind", ["uniform", "multiplicative"])
+def test_inputs_stay_exact(kind, key):
+    data = jn.Trajectories([0, 1], [[1.0], [2.0]], inputs={"u": [0.3, 0.7]})
+    noisy = jn.add_noise(data, 0.1, kind, key=key)
+    assert noisy.inputs == ("u",)
+    assert (noisy.values == data.values).tolist() == [[[False, True]] * 2]

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
+from scipy.linalg import expm
 
 import jaxnet as jn
 import jaxnet.kinetics.simulation
@@ -134,3 +135,86 @@ def test_bad_input(x0, times, rates, message):
 def test_traced_times_that_fall_are_reported():
     result = jax.jit(lambda times: jn.simulate(DECAY, [1.0, 0], times))(np.array([2.0, 1, 0]))
     assert result.status == jn.Status.NOT_FINITE
+
+
+INDUCED = jn.ReactionNetwork(
+    [jn.mass_action("u -> A", 2.0), jn.mass_action("A -> B", 0.5), jn.mass_action("-> u", 9.0)]
+)
+
+
+def induced_exactly(start, times, series, clamped=False):
+    """The linear system's exponential, from each sample to the next."""
+    matrix, states = np.array([[0, 0, 0], [2, -0.5, 0], [0, 0.5, 0]]), [[series[0], *start[1:]]]
+    matrix[1] *= not clamped
+    for step, level in zip(np.diff(times), series[1:], strict=True):
+        states.append([level, *(expm(matrix * step) @ states[-1])[1:]])
+    return np.array(states)
+
+
+@pytest.mark.parametrize(("dtype", "stiff"), [(np.float32, False), (np.float64, True)])
+def test_inputs_clamps_and_knock_outs(dtype, stiff):
+    times, start = np.array([0, 1, 1.001, 1.001, 4, 9.0]), np.array([np.nan, 1, 0.5], dtype)
+    series = np.array([[0, 500, 7, 0, 1, 2], [1, np.nan, np.nan, 3, 0, 0], [1] * 6, [1] * 6])
+    experiment = {"clamped": {"A": [1]}, "knocked_out": {"A": 2, "u": 3}, "inputs": {"u": series}}
+    result = jn.simulate(INDUCED, start, times, jn.Integrator(stiff=stiff), **experiment)
+    expected = [
+        induced_exactly(start, times, series[0]),
+        induced_exactly(start, times, [1, 1, 1, 3, 0, 0], clamped=True),
+        induced_exactly([0, 0, 0.5], times, series[2], clamped=True),
+        induced_exactly(start, times, np.zeros(6)),
+    ]
+    assert result.values.dtype == dtype
+    np.testing.assert_allclose(result.values, expected, rtol=1e-4 if dtype == np.float32 else 1e-6)
+    assert result.inputs == ("u",)
+    assert np.argwhere(result.clamped).tolist() == [[1, 1], [2, 1], [3, 0]]
+
+
+def test_inputs_in_runs_of_unequal_length_and_small_units():
+    times, series = [np.arange(3.0), np.arange(5.0)], [[0, 1e-12, 0], [0, 0, 3e-12, 0, 0]]
+    values = jn.simulate(INDUCED, np.zeros(3), times, inputs={"u": series}).values
+    for run, (own, levels) in enumerate(zip(times, series, strict=True)):
+        expected = induced_exactly(np.zeros(3), own, levels)
+        np.testing.assert_allclose(values[run, : len(own)], expected, rtol=1e-6)
+    assert np.isnan(values[0, 3:]).all()
+
+
+def test_inputs_under_jit_vmap_and_grad():
+    times, series = np.arange(3.0), np.array([[1, 0, 2.0], [0, 3, 1]])
+
+    def final(levels):
+        return jn.simulate(INDUCED, np.ones(3), times, inputs={"u": levels}).values[0, -1, 2]
+
+    values, slopes = jax.jit(jax.vmap(jax.value_and_grad(final)))(series)
+    expected = [induced_exactly(np.ones(3), times, levels)[-1, 2] for levels in series]
+    responses = [induced_exactly(np.zeros(3), times, pulse)[-1, 2] for pulse in np.eye(3)]
+    np.testing.assert_allclose(values, expected, rtol=1e-6)
+    np.testing.assert_allclose(slopes, [responses] * 2, rtol=1e-5)
+
+
+def test_an_input_given_by_name_keeps_its_start():
+    result = jn.simulate(INDUCED, [3.0, 0, 0], [0, 2.0], inputs=["u"])
+    np.testing.assert_allclose(result.values[0], induced_exactly([3, 0, 0], [0, 2], [3, 3]), 1e-6)
+
+
+def test_a_run_that_an_input_drives_to_diverge_says_when():
+    model, times = jn.ReactionNetwork([jn.mass_action("u + 2 x -> 3 x", 1)]), np.arange(0, 6, 2)
+    result = jn.simulate(model, [0, 1], times, inputs={"u": [[0, 1, 0], [0] * 3]}, throw=False)
+    assert result.status.tolist() == [jn.Status.DIVERGED, 0]
+    np.testing.assert_allclose(result.reached, [3, 4], atol=1e-3)
+    np.testing.assert_allclose(result.values[..., 1], [[1, 1, np.nan], [1, 1, 1]])
+
+
+@pytest.mark.parametrize(
+    ("experiment", "message"),
+    [
+        ({"inputs": {"v": [0, 1]}}, "v is not among the species"),
+        ({"inputs": {"u": [0, 1, 2]}}, "input u must have shape"),
+        ({"inputs": {"u": [np.nan, np.nan]}}, "input u must be finite"),
+        ({"inputs": {"u": [[0, 1], [1]]}}, "1 samples in run 1"),
+        ({"clamped": {"A": [1]}}, "from 0 to 0"),
+        ({"inputs": {"u": np.ones((2, 2))}, "knocked_out": np.eye(3)}, "number of runs"),
+    ],
+)
+def test_bad_experiments(experiment, message):
+    with pytest.raises(jn.InputError, match=message):
+        jn.simulate(INDUCED, np.ones(3), [0, 1], **experiment)

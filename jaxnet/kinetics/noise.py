@@ -16,7 +16,7 @@ Data = TypeVar("Data", bound=Trajectories)
 
 
 def add_noise(data: Data, level: Any, kind: NoiseKind = "uniform", *, key: PRNGKeyArray) -> Data:
-    """A copy of `data` with independent noise on every value.
+    """A copy of `data` with independent noise on every value but those of its inputs.
 
     Args:
         data: The clean trajectories.
@@ -36,6 +36,8 @@ def add_noise(data: Data, level: Any, kind: NoiseKind = "uniform", *, key: PRNGK
         f"Give one noise level, or one for each of {len(data.names)} species, not {level.shape}.",
     )
     require_positive(level, "The noise level", or_zero=True)
+    if data.inputs:
+        level = jnp.where(data.is_input, 0, level)
     return eqx.tree_at(lambda data: data.values, data, _noisy(data.values, level, kind, key))
 
 

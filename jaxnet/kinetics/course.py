@@ -1,0 +1,117 @@
+"""The course of one group of runs: in their own units, and from one input level to the next."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from jaxnet.core.arrays import divide
+from jaxnet.core.experiment import held
+from jaxnet.core.status import Status
+from jaxnet.kinetics.network import ReactionNetwork
+from jaxnet.kinetics.protocol import Protocol
+from jaxnet.kinetics.stepping import Accuracy, Path
+
+Method = Callable[[Callable[[Array], Array], Array, Array, Accuracy], Path]
+
+
+class Runs(NamedTuple):
+    """What may differ from run to run."""
+
+    x0: Float[Array, "*runs species"]
+    rates: Float[Array, "*runs reactions"]
+    times: Float[Array, "*runs samples"]
+    protocol: Protocol
+
+
+def follow(
+    method: Method, model: ReactionNetwork, runs: Runs, rtol: float, floor: float, max_steps: int
+) -> Path:
+    """Solve runs that share their times, with tolerances that follow each species' scale."""
+    x0, rates, times, protocol = runs.x0.T, runs.rates.T.astype(runs.x0.dtype), *runs[2:]
+    inputs, levels = np.array(protocol.inputs, int), protocol.levels
+    imposed = protocol.imposed(len(x0))
+    if imposed is not None:
+        imposed = jnp.broadcast_to(imposed, runs.x0.shape)
+
+    def field(span: Array) -> Callable[[Array], Array]:
+        scaled = rates * span.astype(x0.dtype)
+        return lambda x: _unless(imposed, model(x, scaled))
+
+    # A system may rest at zero until an input comes on, so its scale is taken with inputs on.
+    driven = x0 if levels is None else x0.at[inputs].set(jnp.abs(levels).max(axis=-2).T)
+    drift = field(jnp.nanmax(times) - times[0])(driven)
+    scale = jax.lax.stop_gradient(_scale(_unless(imposed, x0), drift))
+    accuracy = Accuracy(rtol, rtol * floor * scale, max_steps)
+
+    def solve(start: Array, times: Array) -> Path:
+        return _on_unit_interval(method, field, start, times, accuracy)
+
+    path = solve(x0, times) if levels is None else _stepwise(solve, x0, times, inputs, levels)
+    if imposed is None:
+        return path
+    # The stiff method's linear solves leave rounding errors in what should not move at all.
+    exact = jnp.broadcast_to(runs.x0[..., None, :], path.values.shape)
+    exact = exact if levels is None else exact.at[..., inputs].set(levels)
+    replace = imposed[..., None, :] & ~jnp.isnan(path.values)
+    return path._replace(values=jnp.where(replace, exact, path.values))
+
+
+def _on_unit_interval(
+    method: Method,
+    field: Callable[[Array], Callable[[Array], Array]],
+    x0: Float[Array, "species *runs"],
+    times: Float[Array, "samples"],
+    accuracy: Accuracy,
+) -> Path:
+    start, span = times[0], jnp.nanmax(times) - times[0]
+    fractions = jnp.nan_to_num(divide(times - start, span), nan=1).clip(0, 1).astype(x0.dtype)
+    path = method(field(span), x0, fractions, accuracy)
+    due = jnp.broadcast_to(jnp.where(jnp.isnan(times), jnp.inf, fractions), path.values.shape[:-1])
+    solved = (due <= path.reached[..., None])[..., None] & jnp.isfinite(path.values)
+    values = jnp.where(solved, path.values, jnp.nan)
+    return Path(values, path.status, start + span * path.reached.astype(times.dtype))
+
+
+def _stepwise(
+    solve: Callable[[Array, Array], Path],
+    x0: Float[Array, "species *runs"],
+    times: Float[Array, "samples"],
+    inputs: np.ndarray,
+    levels: Float[Array, "*runs samples inputs"],
+) -> Path:
+    """Start afresh at each sample, so that no step straddles the jump of an input."""
+
+    def advance(last: Path, interval: tuple[Array, Array]) -> tuple[Path, Array]:
+        ends, level = interval
+        path = solve(last.values.at[..., inputs].set(level).T, ends)
+        alive = last.status == Status.OK
+        state = jnp.where(alive[..., None], path.values[..., 1, :], jnp.nan)
+        status = jnp.where(alive, path.status, last.status)
+        return Path(state, status, jnp.where(alive, path.reached, last.reached)), state
+
+    clock, shape = held(times[None])[0], x0.shape[1:]
+    first = Path(x0.T, jnp.full(shape, Status.OK, jnp.int32), jnp.broadcast_to(times[0], shape))
+    intervals = jnp.stack([clock[:-1], clock[1:]], axis=1), jnp.moveaxis(levels, -2, 0)[:-1]
+    last, states = jax.lax.scan(advance, first, intervals)
+    values = jnp.moveaxis(jnp.concatenate([first.values[None], states]), 0, -2)
+    padding = jnp.broadcast_to(jnp.isnan(times)[:, None], values.shape)
+    return last._replace(values=jnp.where(padding, jnp.nan, values))
+
+
+def _unless(
+    imposed: Bool[Array, "*runs species"] | None, values: Float[Array, "species *runs"]
+) -> Array:
+    return values if imposed is None else jnp.where(imposed.T, 0, values)
+
+
+def _scale(x0: Array, drift: Array) -> Array:
+    """Each start's size. At zero, well below the other starts, or else below the first drifts."""
+    scale = jnp.ones_like(x0)
+    for sizes in (jnp.abs(drift), jnp.abs(x0)):
+        least = jnp.where(sizes > 0, sizes, jnp.inf).min(axis=0, keepdims=True)
+        scale = jnp.where(least < jnp.inf, least, scale)
+    return jnp.where(x0 == 0, 1e-3 * scale, jnp.abs(x0))

@@ -1,0 +1,77 @@
+"""What an experimenter imposes on simulated runs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from jaxnet.core.experiment import as_input, as_mask, held
+from jaxnet.core.names import distinct, places_of
+
+
+class Protocol(eqx.Module):
+    """Which species do not follow their equations, and what they do instead.
+
+    Attributes:
+        inputs: The places of the inputs among the species, in rising order.
+        levels: Their values from each sample to the next, or None if they keep their starts.
+        clamped: Whether a species keeps its start, or None.
+    """
+
+    inputs: tuple[int, ...] = eqx.field(static=True)
+    levels: Float[Array, "*runs samples inputs"] | None
+    clamped: Bool[Array, "*runs species"] | None
+
+    def imposed(self, count: int) -> Bool[Array, "*runs species"] | None:
+        if not self.inputs:
+            return self.clamped
+        inputs = jnp.asarray(np.isin(range(count), self.inputs))
+        if self.clamped is None:
+            return inputs
+        return self.clamped | jnp.broadcast_to(inputs, self.clamped.shape)
+
+
+def count_runs(inputs: Any, *masks: Any) -> set[int]:
+    """The numbers of runs that these arguments of `simulate` imply."""
+    series = inputs.values() if isinstance(inputs, Mapping) else ()
+    return {len(given) for given in (*series, *masks) if _has_rows(given)}
+
+
+def arrange(
+    species: Sequence[str],
+    x0: Float[Array, "*runs species"],
+    times: Float[Array, "*runs samples"],
+    runs: int,
+    inputs: Sequence[str] | Mapping[str, Any],
+    clamped: Any,
+    knocked_out: Any,
+) -> tuple[Protocol, Float[Array, "*runs species"]]:
+    """The protocol, and the starts under it."""
+    places = places_of(inputs, species, "inputs")
+    if not places and clamped is None and knocked_out is None:
+        return Protocol((), None, None), x0
+    distinct(tuple(species[place] for place in places), "Inputs")
+    order = np.array(sorted(places), int)
+    x0, levels = jnp.broadcast_to(x0, (runs, len(species))), None
+    if isinstance(inputs, Mapping) and inputs:
+        run_times = jnp.broadcast_to(times, (runs, times.shape[-1]))
+        series = [held(as_input(given, name, run_times)) for name, given in inputs.items()]
+        levels = jnp.stack([series[i] for i in np.argsort(places)], axis=-1).astype(x0.dtype)
+        x0 = x0.at[:, order].set(levels[:, 0])
+
+    fixed = None if clamped is None else as_mask(clamped, "clamped", species, runs)
+    if knocked_out is not None:
+        absent = as_mask(knocked_out, "knocked_out", species, runs)
+        x0, fixed = jnp.where(absent, 0, x0), absent if fixed is None else fixed | absent
+    if levels is not None and fixed is not None:
+        levels = jnp.where(fixed[:, None, order], x0[:, None, order], levels)
+    return Protocol(tuple(order.tolist()), levels, fixed), x0
+
+
+def _has_rows(given: Any) -> bool:
+    if isinstance(given, list | tuple):
+        return bool(given) and np.ndim(given[0]) == 1
+    return getattr(given, "ndim", 0) == 2
