@@ -1,17 +1,19 @@
 """Tables with a row per link."""
 
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from jaxtyping import Bool
+from pyarrow import csv
 
 from jaxnet.core.errors import require, shortlist
 from jaxnet.core.names import SOURCE, TARGET, find_column, finder
 from jaxnet.estimators.fit import Fit
-from jaxnet.estimators.trajectory.result import TrajectoryResult
-from jaxnet.io.files import PathLike
+from jaxnet.io.files import PathLike, atomically
 from jaxnet.io.tables import Table, as_text, read_table, write_table
 from jaxnet.metrics import Ranking
 
@@ -24,15 +26,30 @@ _FLAGS = {"true": 1, "yes": 1, "+": 1, "-": 1, "false": 0, "no": 0}
 def write_links(fit: Fit, path: PathLike) -> None:
     """Every ordered pair, best first: source, target, score, and called as 0 or 1.
 
-    A `TrajectoryResult` adds probability and sign.
+    The columns probability and sign follow, where the fit has them.
     """
-    scores, names = np.asarray(fit.scores), as_text(fit.species)
-    target, source = np.unravel_index(np.argsort(-scores, axis=None, kind="stable"), scores.shape)
-    matrices = {"score": scores, "called": np.asarray(fit.links, int)}
-    if isinstance(fit, TrajectoryResult):
-        matrices |= {"probability": np.asarray(fit.probabilities), "sign": np.asarray(fit.signs)}
-    columns = [names[source], names[target], *(m[target, source] for m in matrices.values())]
-    write_table(path, ["source", "target", *matrices], columns)
+    fit.require_single()
+    scores, names = np.asarray(fit.scores), pa.array(as_text(fit.species))
+    order = np.argsort(-scores, axis=None, kind="stable")
+    target, source = np.unravel_index(order, scores.shape)
+    matrices = {
+        "score": scores,
+        "called": np.asarray(fit.links, np.int8),
+        "probability": fit.probabilities,
+        "sign": fit.signs,
+    }
+    columns = {"source": names.take(source), "target": names.take(target)} | {
+        heading: pa.array(np.asarray(matrix).ravel()[order], from_pandas=True)
+        for heading, matrix in matrices.items()
+        if matrix is not None
+    }
+    # Arrow writes millions of rows far faster than pandas, but it quotes all text or none.
+    separator = "\t" if Path(path).suffix.lower() == ".tsv" else ","
+    quoting = "needed" if set("".join(fit.species)) & set(f'{separator}"\r\n') else "none"
+    options = csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
+    with atomically(path) as draft, draft.open("wb") as file:
+        file.write(f"{separator.join(columns)}\n".encode())
+        csv.write_csv(pa.table(columns), file, options)
 
 
 def write_truth(links: Any, species: Sequence[str], path: PathLike) -> None:
