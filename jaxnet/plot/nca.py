@@ -12,9 +12,10 @@ from jaxnet.core.errors import require, shortlist
 from jaxnet.core.names import finder
 from jaxnet.nca import Decomposition, Factorization
 from jaxnet.nca.inputs.pattern import name_of
+from jaxnet.plot.style import label_ticks, printable
 
 _PARTS, _JOINT, _UNDETERMINED, _UNUSED = ("#0072b2", "#009e73"), "#e69f00", "#cc3311", "#b9c6d3"
-_MOST_PANELS, _MOST_ROWS, _MOST_LABELS = 16, 40, 60
+_MOST_PANELS, _MOST_ROWS = 16, 40
 
 
 def parts(decomposition: Decomposition) -> Figure:
@@ -94,7 +95,7 @@ def _panels(figure: Figure, fit: Factorization, shown: np.ndarray, names: list[s
         axes.plot(
             samples, np.asarray(fit.activities)[regulator], ".-", color=_PARTS[0], linewidth=1
         )
-        axes.set_title(names[regulator], parse_math=False, fontsize=10)
+        axes.set_title(printable(names[regulator]), parse_math=False, fontsize=10)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.spines[["top", "right"]].set_visible(False)
     for axes in grid[len(shown) :]:
@@ -116,7 +117,4 @@ def _heat_map(figure: Figure, fit: Factorization, shown: np.ndarray, names: list
 
 
 def _label(set_ticks: Callable[..., Any], names: Any, order: np.ndarray, **style: Any) -> None:
-    """Names along an axis, if there is room for them."""
-    if len(order) <= _MOST_LABELS:
-        labels = [name_of(names, index) for index in order]
-        set_ticks(range(len(order)), labels, fontsize=8, parse_math=False, **style)
+    label_ticks(set_ticks, [name_of(names, index) for index in order], **style)

@@ -1,6 +1,7 @@
-"""One page on a reconstruction whose truth is known."""
+"""One page on a reconstruction whose truth is known, and saving any figure."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,68 +10,62 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from jaxnet.core.errors import require
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.estimators.fit import Fit
 from jaxnet.io.files import PathLike, atomically
 from jaxnet.metrics import Scores
+from jaxnet.plot.prediction import predict
+from jaxnet.plot.ranking import draw_roc
+from jaxnet.plot.series import draw_series
+from jaxnet.plot.style import PALETTE, add_legend, colour_of, label_ticks, open_frame, printable
 
-_OUTCOMES = {"": "#f3f3f3", "missed": "#b9c6d3", "false": "#d55e00", "found": "#0072b2"}
+_OUTCOMES = {"": "#f3f3f3", "missed": "#b9c6d3", "false": PALETTE[1], "found": PALETTE[0]}
 _SERIES_SHOWN = 4
 
 
 def overview(data: Trajectories, fit: Fit, truth: Any, scores: Mapping[str, Scores]) -> Figure:
-    """Some of the data, the links called against the true ones, and a ROC curve per score."""
+    """Some data against the model, the links called against the true ones, and the ROC curves."""
+    fit.require_single()
     figure = Figure(figsize=(14, 5), layout="constrained")
     series, links, curves = figure.subplots(1, 3, width_ratios=(1, 1.15, 1))
-    _series(series, data)
+    _series(series, data, fit)
     _links(links, fit, np.asarray(truth, bool))
-    _roc(curves, scores)
+    add_legend(curves, draw_roc(curves, scores), loc="lower right", fontsize=9)
     return figure
 
 
 def save(figure: Figure, path: PathLike) -> None:
+    """In the format that the name ends in."""
+    require(
+        Path(path).suffix[1:].lower() in figure.canvas.get_supported_filetypes(),
+        f"Cannot write {path}: end its name in a picture format, such as .png, .svg or .pdf.",
+    )
     with atomically(path) as draft:
         figure.savefig(draft, dpi=110)
 
 
-def _series(axes: Axes, data: Trajectories) -> None:
-    times, values = np.asarray(data.run_times[0]), np.asarray(data.values[0])
-    for name, column in zip(data.names[:_SERIES_SHOWN], values.T, strict=False):
-        axes.plot(times, column, "o-", markersize=3, linewidth=0.8, label=name)
-    axes.set(title=f"Data: run 1 of {len(data.values)}", xlabel="time", ylabel="measured value")
-    axes.margins(y=0.1)
-    for text in axes.legend(frameon=False, ncols=_SERIES_SHOWN, loc="upper left").get_texts():
-        text.set_parse_math(False)
-    axes.spines[["top", "right"]].set_visible(False)
+def _series(axes: Axes, data: Trajectories, fit: Fit) -> None:
+    has_model = fit.coefficients is not None and np.isfinite(fit.coefficients).all()
+    predicted = predict(data, fit, [0]) if has_model else []
+    shown = range(len(data.names))[:_SERIES_SHOWN]
+    lines = draw_series(axes, data, predicted, [(0, i, colour_of(i)) for i in shown])
+    title = f"Data{' and model' * bool(predicted)}: the first of {len(data.values)} runs"
+    axes.set(title=title, xlabel="time", ylabel="value")
+    marks = dict(zip(map(printable, data.names), lines, strict=False))
+    add_legend(axes, marks, loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=2, fontsize=9)
+    open_frame(axes)
 
 
 def _links(axes: Axes, fit: Fit, truth: np.ndarray) -> None:
     outcome = 2 * np.asarray(fit.links) + truth
     axes.imshow(outcome, cmap=ListedColormap(list(_OUTCOMES.values())), vmin=0, vmax=3)
-    places = range(len(fit.species))
-    axes.set_xticks(places, fit.species, rotation=90, fontsize=8, parse_math=False)
-    axes.set_yticks(places, fit.species, fontsize=8, parse_math=False)
+    label_ticks(axes.set_xticks, fit.species, rotation=90)
+    label_ticks(axes.set_yticks, fit.species)
     axes.set(title="Links called", xlabel="source", ylabel="target")
-    key = [
-        Patch(color=colour, label=f"{name} ({np.sum(outcome == code)})")
-        for code, (name, colour) in enumerate(_OUTCOMES.items())
+    marks = {
+        f"{name} ({np.sum(outcome == code)})": Patch(color=colour)
+        for code, (name, colour) in reversed(list(enumerate(_OUTCOMES.items())))
         if name
-    ]
-    axes.legend(handles=key[::-1], frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-
-
-def _roc(axes: Axes, scores: Mapping[str, Scores]) -> None:
-    axes.plot([0, 1], [0, 1], ":", color="0.6")
-    for name, score in scores.items():
-        label = f"{name}, AUPR {score.aupr:.2f}"
-        (line,) = axes.plot(score.curve.fpr, score.curve.tpr, label=label)
-        axes.plot(score.fpr, score.tpr, "o", color=line.get_color())
-    axes.set(
-        title="ROC (dots: the links called)",
-        xlabel="false positive rate",
-        ylabel="true positive rate",
-        xlim=(0, 1),
-        ylim=(0, 1),
-    )
-    axes.legend(frameon=False, loc="lower right")
-    axes.spines[["top", "right"]].set_visible(False)
+    }
+    add_legend(axes, marks, loc="upper left", bbox_to_anchor=(1, 1))
