@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
+from itertools import count, repeat
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -13,33 +14,43 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnet.core.arrays import as_floats
 from jaxnet.core.errors import require
-from jaxnet.core.terms import Hill, Law, Power, Term
+from jaxnet.core.terms import Factor, Formula, Hill, Law, Power, Term
 
 
 class Dictionary(eqx.Module):
     """An ordered list of terms over named species.
 
-    Their half-saturation constants are an array, so they can be traced, and changing them
-    compiles nothing.
+    Their half-saturation constants are an array, and so are the constants in their formulas. These
+    can be traced, and changing them compiles nothing.
     """
 
     halves: Float[Array, "saturations"]
+    constants: Float[Array, "constants"]
     _forms: "_Forms" = eqx.field(static=True)
 
     def __init__(
-        self, terms: Sequence[Term], species: Sequence[str], halves: Array | None = None
+        self,
+        terms: Sequence[Term],
+        species: Sequence[str],
+        halves: Array | None = None,
+        constants: Array | None = None,
     ) -> None:
-        """`halves`, if given, replaces the terms' own half-saturation constants, in order."""
+        """`halves` and `constants`, if given, replace the terms' own, in order."""
         unknown = set().union(*(term.species for term in terms)) - set(species)
         require(not unknown, f"Unknown species {sorted(unknown)}; the known are {list(species)}.")
         own = [f.half for term in terms for f in term.factors if isinstance(f.law, Hill)]
         self.halves = as_floats(own, "half-saturation constants") if halves is None else halves
-        self._forms = _Forms(tuple(species), _with_halves(terms, [1.0] * len(own)))
+        laws = [factor.law for term in terms for factor in term.factors]
+        own = [number for law in laws if isinstance(law, Formula) for number in law.constants]
+        self.constants = as_floats(own, "constants") if constants is None else constants
+        self._forms = _Forms(tuple(species), _with_numbers(terms, repeat(1.0), repeat(1.0)))
 
     @classmethod
     def join(cls, parts: Sequence["Dictionary"]) -> "Dictionary":
         terms = [term for part in parts for term in part._forms.terms]
-        return cls(terms, parts[0].species, jnp.concatenate([part.halves for part in parts]))
+        halves = jnp.concatenate([part.halves for part in parts])
+        constants = jnp.concatenate([part.constants for part in parts])
+        return cls(terms, parts[0].species, halves, constants)
 
     @property
     def species(self) -> tuple[str, ...]:
@@ -47,7 +58,7 @@ class Dictionary(eqx.Module):
 
     @property
     def terms(self) -> tuple[Term, ...]:
-        return _with_halves(self._forms.terms, self.halves.tolist())
+        return _with_numbers(self._forms.terms, self.halves.tolist(), self.constants.tolist())
 
     @property
     def reads(self) -> Bool[np.ndarray, "terms species"]:
@@ -63,13 +74,21 @@ class Dictionary(eqx.Module):
     def __call__(self, x: Float[Array, "species *batch"]) -> Float[Array, "terms *batch"]:
         """Every term's value. The batch axes come last, where they vectorise best."""
         groups, places = self._forms.plan
-        halves = self.halves.astype(x.dtype).reshape(-1, *[1] * (x.ndim - 1))
+        halves, constants = (
+            jnp.expand_dims(numbers.astype(x.dtype), range(1, x.ndim))
+            for numbers in (self.halves, self.constants)
+        )
         table = [jnp.ones_like(x[:1]), x]
         for law, group in groups.items():
             inputs = [x[column] for column in np.array(group.species).T]
             if isinstance(law, Hill):
                 inputs = [inputs[0] / halves[np.array(group.halves)]]
-            table.append(law(*inputs).astype(x.dtype))
+            if isinstance(law, Formula):
+                own = [constants[column] for column in np.array(group.constants).T]
+                shape = len(group.species), *x.shape[1:]
+                table.append(jnp.broadcast_to(law(*inputs, constants=own), shape))
+            else:
+                table.append(law(*inputs).astype(x.dtype))
         rows = jnp.concatenate(table)
         return reduce(operator.mul, (rows[column] for column in places.T))
 
@@ -80,6 +99,7 @@ class _Group:
 
     species: list[list[int]] = field(default_factory=list)
     halves: list[int] = field(default_factory=list)
+    constants: list[list[int]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, repr=False)
@@ -111,7 +131,7 @@ class _Forms:
         """The groups, and for each term the rows to multiply, of the table [1, x, groups...]."""
         groups: dict[Law, _Group] = defaultdict(_Group)
         products: list[list[tuple[Law | None, int]]] = []
-        saturations = 0
+        halves, constants = count(), count()
         for term in self.terms:
             products.append(product := [])
             for law, names, _ in term.factors:
@@ -122,8 +142,9 @@ class _Forms:
                 product.append((law, len(groups[law].species)))
                 groups[law].species.append(species)
                 if isinstance(law, Hill):
-                    groups[law].halves.append(saturations)
-                    saturations += 1
+                    groups[law].halves.append(next(halves))
+                if isinstance(law, Formula):
+                    groups[law].constants.append([next(constants) for _ in law.constants])
 
         sizes = [1, len(self.species), *(len(group.species) for group in groups.values())]
         starts = dict(zip([None, *groups], np.cumsum(sizes[:-1]), strict=True))
@@ -133,11 +154,14 @@ class _Forms:
         return groups, places
 
 
-def _with_halves(terms: Sequence[Term], halves: Sequence[float]) -> tuple[Term, ...]:
-    supply = iter(halves)
-    return tuple(
-        Term(
-            tuple(f._replace(half=next(supply)) if isinstance(f.law, Hill) else f for f in factors)
-        )
-        for factors in (term.factors for term in terms)
-    )
+def _with_numbers(
+    terms: Sequence[Term], halves: Iterable[float], constants: Iterable[float]
+) -> tuple[Term, ...]:
+    halves, constants = iter(halves), iter(constants)
+
+    def filled(factor: Factor) -> Factor:
+        if isinstance(factor.law, Formula):
+            return factor._replace(law=factor.law.with_constants(constants))
+        return factor._replace(half=next(halves)) if isinstance(factor.law, Hill) else factor
+
+    return tuple(Term(tuple(map(filled, term.factors))) for term in terms)

@@ -1,19 +1,21 @@
-"""A term of a rate law: its value, its printed form and the species that it reads.
+"""A term of a rate law: its value, its printed form, its formula and the species that it reads.
 
 Saturation and fractional powers are defined for concentrations. Below zero, where noise can
 push a measurement, they continue as odd functions, so that they stay finite and add no bias.
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxnet.core import formulas
 from jaxnet.core.arrays import require_positive
-from jaxnet.core.errors import require
+from jaxnet.core.errors import InputError, require
+from jaxnet.core.formulas import Expression, call
 
 
 @dataclass(frozen=True)
@@ -21,10 +23,10 @@ class Power:
     exponent: float
 
     def __call__(self, x: Array) -> Array:
-        if self.exponent == int(self.exponent):
-            return x ** int(self.exponent)
-        at_zero = 0 if self.exponent > 0 else jnp.inf
-        return jnp.where(x == 0, at_zero, jnp.sign(x) * _magnitude(x, self.exponent))
+        return formulas.power(x, self.exponent)
+
+    def expression(self, x: Expression) -> Expression:
+        return call("power", x, float(self.exponent))
 
     def label(self, name: str) -> str:
         return name if self.exponent == 1 else f"{name}^{self.exponent:.12g}"
@@ -38,11 +40,22 @@ class Hill:
     represses: bool
 
     def __call__(self, x: Array) -> Array:
-        bound = jnp.abs(x) if self.exponent == 1 else _magnitude(x, self.exponent)
+        bound = jnp.abs(x) if self.exponent == 1 else formulas.magnitude(x, self.exponent)
         bound = jnp.minimum(bound, 1e30)  # a steep power may overflow
         if self.represses:
             return 1 / (1 + bound)
         return (x if self.exponent == 1 else jnp.sign(x) * bound) / (1 + bound)
+
+    def expression(self, x: Expression, half: Expression) -> Expression:
+        n, ratio = float(self.exponent), call("divide", x, half)
+        bound = call("power", call("abs", ratio), n)
+        if self.represses:
+            top = 1.0
+        elif n % 2:
+            top = call("power", ratio, n)
+        else:
+            top = call("times", ratio, call("power", call("abs", ratio), n - 1))
+        return call("divide", top, call("plus", 1.0, bound))
 
     def label(self, name: str, half: str) -> str:
         name, half = map(Power(self.exponent).label, (name, half))
@@ -57,11 +70,45 @@ class Custom:
     def __call__(self, *x: Array) -> Array:
         return self.function(*x)
 
+    def expression(self, *x: Expression) -> Expression:
+        raise InputError(f"The custom term {self.name} is Python code, and has no formula")
+
     def label(self, *names: str) -> str:
         return f"{self.name}({', '.join(names)})"
 
 
-Law = Power | Hill | Custom
+@dataclass(frozen=True)
+class Formula:
+    """Any expression in the variables "0", "1", ..., which stand for its factor's species."""
+
+    tree: Expression
+
+    def __call__(self, *x: Array, constants: Sequence[Array]) -> Array:
+        """`constants` stand in for its own, so that formulas of one shape are computed together."""
+        supply = iter(constants)
+        return formulas.evaluate(
+            self.tree, lambda leaf: x[int(leaf)] if isinstance(leaf, str) else next(supply)
+        )
+
+    @property
+    def constants(self) -> list[float]:
+        """Its numbers, other than exponents."""
+        leaves: list[Expression] = []
+        formulas.map_leaves(self.tree, lambda leaf: leaves.append(leaf) or leaf)
+        return [leaf for leaf in leaves if isinstance(leaf, float)]
+
+    def with_constants(self, supply: Iterator[float]) -> "Formula":
+        return Formula(
+            formulas.map_leaves(
+                self.tree, lambda leaf: leaf if isinstance(leaf, str) else next(supply)
+            )
+        )
+
+    def expression(self, *x: Expression) -> Expression:
+        return formulas.substitute(self.tree, {str(place): own for place, own in enumerate(x)})
+
+
+Law = Power | Hill | Custom | Formula
 
 
 class Factor(NamedTuple):
@@ -70,6 +117,8 @@ class Factor(NamedTuple):
     half: Any = None  # the half-saturation constant of a Hill law
 
     def label(self, digits: int) -> str:
+        if isinstance(self.law, Formula):
+            return formulas.show(self.law.expression(*self.species), digits)
         half = [f"{float(self.half):.{digits}g}"] if isinstance(self.law, Hill) else []
         return self.law.label(*self.species, *half)
 
@@ -105,6 +154,22 @@ class Term:
         require(species, f"The custom term {name} must read at least one species.")
         return cls((Factor(Custom(name, function), species),))
 
+    @classmethod
+    def formula(cls, expression: Expression) -> "Term":
+        """An expression whose variables are species. A product of powers gets the faster law."""
+        exponents: Counter[str] = Counter()
+        for part in () if expression == 1 else formulas.operands_of("times", expression):
+            match part:
+                case str(name):
+                    exponents[name] += 1
+                case formulas.Call("power", (str(name), float(n))) if n > 0 and n % 1 == 0:
+                    exponents[name] += int(n)
+                case _:
+                    species = formulas.variables(expression)
+                    places = {name: str(place) for place, name in enumerate(species)}
+                    return cls((Factor(Formula(formulas.substitute(expression, places)), species),))
+        return cls(tuple(Factor(Power(n), (name,)) for name, n in exponents.items()))
+
     @property
     def species(self) -> set[str]:
         return {name for factor in self.factors for name in factor.species}
@@ -126,8 +191,3 @@ class Term:
 
     def __repr__(self) -> str:
         return self.label()
-
-
-def _magnitude(x: Array, exponent: float) -> Array:
-    """|x|^exponent, with a finite derivative at zero."""
-    return jnp.where(x == 0, 0, jnp.abs(jnp.where(x == 0, 1, x)) ** exponent)

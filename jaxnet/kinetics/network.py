@@ -1,17 +1,17 @@
 """A system of reactions, as a right-hand side, a link matrix and printed equations."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxnet.core.arrays import as_floats, matmul, require_finite
+from jaxnet.core.arrays import as_floats, matmul, require_finite, require_positive
 from jaxnet.core.dictionary import Dictionary
-from jaxnet.core.errors import require
+from jaxnet.core.errors import require, shortlist
 from jaxnet.core.terms import Term
 from jaxnet.core.trajectories import as_names
 from jaxnet.kinetics.reactions import Reaction
@@ -20,16 +20,31 @@ _Change = tuple[tuple[int, float], ...]  # (species, amount)
 
 
 class ReactionNetwork(eqx.Module):
-    """dx/dt = stoichiometry @ (rates * dictionary(x)), with one term per one-way reaction."""
+    """dx/dt = stoichiometry @ (rates * dictionary(x)), with one term per one-way reaction.
+
+    Attributes:
+        initial: The model's own start, or None.
+        volumes: The size of each species' compartment: concentration times volume is amount.
+        assigned: The species that follow from the others by a rule, and have no rate of change.
+        rules: Their terms, or None.
+    """
 
     dictionary: Dictionary
     rates: Float[Array, "reactions"]
+    initial: Float[Array, "species"] | None
+    volumes: tuple[float, ...] = eqx.field(static=True, repr=False)
+    assigned: tuple[str, ...] = eqx.field(static=True)
+    rules: Dictionary | None
     _changes: tuple[_Change, ...] = eqx.field(static=True, repr=False)
 
     def __init__(
         self,
         reactions: Iterable[Reaction | Sequence[Reaction]],
         species: Sequence[str] | None = None,
+        *,
+        initial: Any = None,
+        volumes: Sequence[float] | None = None,
+        rules: Mapping[str, Term] | None = None,
     ) -> None:
         """`species` sets the order of the state; by default it is the order of first mention."""
         flat = [r for item in reactions for r in ([item] if isinstance(item, Reaction) else item)]
@@ -38,6 +53,11 @@ class ReactionNetwork(eqx.Module):
             "Build reactions with mass_action, michaelis_menten, hill or Reaction.",
         )
         mentioned = dict.fromkeys(n for r in flat for n in (*r.change, *sorted(r.term.species)))
+        rules = rules or {}
+        mentioned |= dict.fromkeys(n for term in rules.values() for n in sorted(term.species))
+        used = [name for name in rules if name in mentioned]
+        require(not used, f"A rule sets {shortlist(used)}, so no reaction or rule may mention it.")
+        mentioned |= dict.fromkeys(rules)
         species = as_names(list(mentioned) if species is None else species)
         require(species, "A network needs at least one species.")
         index = {name: place for place, name in enumerate(species)}
@@ -48,6 +68,16 @@ class ReactionNetwork(eqx.Module):
         require(self.rates.ndim == 1, "A rate must be one number. Batch them in `simulate`.")
         require_finite(self.rates, "rates")
         self._changes = tuple(tuple((index[n], by) for n, by in r.change.items()) for r in flat)
+        self.assigned = tuple(rules)
+        self.rules = Dictionary(list(rules.values()), species) if rules else None
+        self.initial = None if initial is None else as_floats(initial, "initial")
+        self.volumes = (1.0,) * len(species) if volumes is None else tuple(map(float, volumes))
+        require_positive(self.volumes, "A volume")
+        require(
+            len(self.volumes) == len(species)
+            and (self.initial is None or self.initial.shape == (len(species),)),
+            f"initial and volumes must each have one number for each of {len(species)} species.",
+        )
 
     @classmethod
     def from_coefficients(
@@ -77,7 +107,17 @@ class ReactionNetwork(eqx.Module):
     def links(self) -> Bool[Array, "target source"]:
         """Whether the source appears in the target's equation."""
         acts = (self.stoichiometry != 0) & (self.rates != 0)[None]
-        return jnp.matmul(acts, self.dictionary.reads)
+        links = jnp.matmul(acts, self.dictionary.reads)
+        return links if self.rules is None else links.at[self.ruled].set(self.rules.reads)
+
+    @property
+    def ruled(self) -> Int[np.ndarray, "assigned"]:
+        """The places of the `assigned` species."""
+        return np.array([self.species.index(name) for name in self.assigned], int)
+
+    def complete(self, x: Float[Array, "*batch species"]) -> Float[Array, "*batch species"]:
+        """The states, with each `assigned` species at the value of its rule."""
+        return x if self.rules is None else x.at[..., self.ruled].set(self.rules(x.T).T)
 
     def with_rates(self, rates: Any) -> "ReactionNetwork":
         rates = as_floats(rates, "rates")
@@ -111,7 +151,13 @@ class ReactionNetwork(eqx.Module):
         require(not unknown, f"Unknown species {unknown}; the known are {list(self.species)}.")
         terms, matrix = self.dictionary.terms, self.stoichiometry * np.asarray(self.rates)
         rows = dict(zip(self.species, matrix, strict=True))
-        return "\n".join(f"d{name}/dt = {_sum(terms, rows[name], digits)}" for name in species)
+        rules = dict(zip(self.assigned, self.rules.terms, strict=True)) if self.rules else {}
+        return "\n".join(
+            f"{name} = {rules[name].label(digits)}"
+            if name in rules
+            else f"d{name}/dt = {_sum(terms, rows[name], digits)}"
+            for name in species
+        )
 
 
 def _pair_reverses(changes: Sequence[_Change]) -> np.ndarray:

@@ -8,8 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from jaxnet.core.arrays import is_traced
+from jaxnet.core.errors import require
 from jaxnet.core.experiment import as_input, as_mask, held
 from jaxnet.core.names import distinct, places_of
+from jaxnet.kinetics.network import ReactionNetwork
 
 
 class Protocol(eqx.Module):
@@ -41,7 +44,7 @@ def count_runs(inputs: Any, *masks: Any) -> set[int]:
 
 
 def arrange(
-    species: Sequence[str],
+    model: ReactionNetwork,
     x0: Float[Array, "*runs species"],
     times: Float[Array, "*runs samples"],
     runs: int,
@@ -50,7 +53,9 @@ def arrange(
     knocked_out: Any,
 ) -> tuple[Protocol, Float[Array, "*runs species"]]:
     """The protocol, and the starts under it."""
-    places = places_of(inputs, species, "inputs")
+    species, places = model.species, places_of(inputs, model.species, "inputs")
+    if model.assigned:
+        x0 = x0.at[..., model.ruled].set(0)
     if not places and clamped is None and knocked_out is None:
         return Protocol((), None, None), x0
     distinct(tuple(species[place] for place in places), "Inputs")
@@ -68,6 +73,9 @@ def arrange(
         x0, fixed = jnp.where(absent, 0, x0), absent if fixed is None else fixed | absent
     if levels is not None and fixed is not None:
         levels = jnp.where(fixed[:, None, order], x0[:, None, order], levels)
+    for place, name in zip(model.ruled, model.assigned, strict=True):
+        clamp = fixed is not None and not is_traced(fixed) and np.asarray(fixed)[:, place].any()
+        require(place not in places and not clamp, f"A rule sets {name}, so no experiment can.")
     return Protocol(tuple(order.tolist()), levels, fixed), x0
 
 

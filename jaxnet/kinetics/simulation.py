@@ -105,7 +105,7 @@ def simulate(
     counts |= count_runs(inputs, clamped, knocked_out)
     require(len(counts) <= 1, f"The arguments disagree on the number of runs: {sorted(counts)}.")
     count = max(counts, default=1)
-    protocol, x0 = arrange(model.species, x0, times, count, inputs, clamped, knocked_out)
+    protocol, x0 = arrange(model, x0, times, count, inputs, clamped, knocked_out)
     if throw:
         if protocol.levels is not None:
             for column, place in enumerate(protocol.inputs):
@@ -120,6 +120,8 @@ def simulate(
         raise_on_failure(
             path.status, lambda run, why: f"At t = {path.reached[run]:.4g}, run {run} {why}"
         )
+    if model.assigned:
+        path = path._replace(values=_complete(model, path.values))
     return Simulation(times, path, model.species, protocol)
 
 
@@ -165,6 +167,11 @@ def _retry(model: ReactionNetwork, runs: Runs, solver: Integrator, attempt: Path
 
     x0, rates, times = (_per_run(array, len(attempt.status)) for array in runs[:3])
     return _map(retry, Runs(x0, rates, times, runs.protocol), attempt)
+
+
+@eqx.filter_jit
+def _complete(model: ReactionNetwork, values: Array) -> Array:
+    return jnp.where(jnp.isnan(values), jnp.nan, model.complete(values))
 
 
 def _solve(method: Method, model: ReactionNetwork, runs: Runs, solver: Integrator) -> Path:

@@ -1,0 +1,67 @@
+"""A time window and random starts that suit a model, judged from one trial run."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxnet.core.arrays import require_positive
+from jaxnet.core.errors import InputError, require
+from jaxnet.kinetics.network import ReactionNetwork
+from jaxnet.kinetics.simulation import Integrator, simulate
+
+_TRIAL_TIMES = np.r_[0, np.geomspace(1e-7, 1e8, 1501)]
+_SETTLED = 0.95  # of the way that a species travels in all
+_SWINGS = 5  # across its range, for a species that oscillates
+
+
+class Plan(NamedTuple):
+    starts: Float[Array, "runs species"]
+    window: float
+
+
+def plan_runs(
+    model: ReactionNetwork, runs: int, spread: float, window: float | None, *, key: PRNGKeyArray
+) -> Plan:
+    """Starts within +-`spread` of `model.initial`, and a window if none is given.
+
+    A species that starts at zero gets up to `spread` times its peak in the window instead.
+    """
+    if model.initial is None:
+        raise InputError("The model has no initial state.")
+    require(0 <= spread <= 1, f"The spread must lie between 0 and 1, not {spread}.")
+    if window is not None:
+        require_positive(window, "The window")
+    initial = np.nan_to_num(np.asarray(model.initial))
+    # A file often starts in a steady state, which would show no time scale.
+    nudged = initial * np.linspace(0.8, 1.2, len(initial))
+    times = _TRIAL_TIMES if window is None else np.linspace(0, window, len(_TRIAL_TIMES))
+    trial = np.asarray(
+        simulate(model, nudged, times, Integrator(stiff=True), throw=False).values[0]
+    )
+    window = window or _window(np.delete(trial, model.ruled, axis=1))
+
+    peaks = np.abs(np.nan_to_num(trial[times <= window])).max(axis=0)
+    low, high = (
+        initial * (1 - spread),
+        np.where(initial == 0, peaks * spread, initial * (1 + spread)),
+    )
+    shares = jax.random.uniform(key, (runs, len(initial)))
+    return Plan(shares * (high - low)[None] + low[None], window)
+
+
+def _window(trial: Float[np.ndarray, "samples species"]) -> float:
+    """By when most species have settled, or swung a few times, rounded to one digit."""
+    trial = trial[np.isfinite(trial).all(axis=1)]
+    ends = []
+    for series in trial.T if len(trial) > 1 else ():
+        extent = np.ptp(series)
+        if extent > 1e-4 * np.abs(series).max():
+            travelled = np.r_[0, np.abs(np.diff(series)).cumsum()]
+            end = np.searchsorted(travelled, min(_SETTLED * travelled[-1], _SWINGS * extent))
+            # One that only gets there as the trial ends is growing without bound.
+            if _TRIAL_TIMES[end] < _TRIAL_TIMES[len(trial) - 1] / 2:
+                ends.append(_TRIAL_TIMES[end])
+    require(ends, "The model neither settles nor oscillates, so it suggests no window. Give one.")
+    return float(f"{np.quantile(ends, 0.75, method='lower'):.1g}")
