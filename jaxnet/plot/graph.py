@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.legend_handler import HandlerPatch
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch, Patch
 from matplotlib.textpath import text_to_path
@@ -17,11 +18,10 @@ from jaxnet.core.names import places_of
 from jaxnet.estimators.fit import Fit
 from jaxnet.io.graphs import INTERACTIONS, Link, called_links
 from jaxnet.kinetics.network import ReactionNetwork
-from jaxnet.plot.layout import arrange
-from jaxnet.plot.style import SIGN_COLOURS, add_legend, printable
+from jaxnet.plot.layout import arrange, bend
+from jaxnet.plot.style import SIGN_COLOURS, add_legend, printable, share
 
-_HEADS = {1: "-|>", -1: "|-|,widthA=0,widthB=0.4", 0: "->"}
-_SYMBOLS = {1: "—▶", -1: "⊣", 0: "→"}
+_HEADS = {1: "-|>", -1: "|-|,widthA=0,widthB=0.35", 0: "->"}
 _FILL, _FONT_SIZE = "#f4f4f4", 10
 _MOST_UNLINKED = 20
 _LEAST_PAGE, _MARGIN, _HEADER, _FOOTER = (470, 130), 20, 30, 50  # points
@@ -59,37 +59,23 @@ def network(
     sizes = np.array([_box_size(name) for name in names])
     centres = arrange(graph, sizes)
     figure, axes = _page(centres, sizes)
-    boxes = {
-        name: _draw_species(axes, name, centre, size, own.get(name))
+    boxes = [
+        _draw_species(axes, name, centre, size, own.get(name))
         for name, centre, size in zip(names, centres, sizes, strict=True)
-    }
+    ]
     pairs = {(link.source, link.target) for link in links}
     confidences, scale = _confidences(links)
     for link, confidence in reversed(list(zip(links, confidences, strict=True))):
-        arrow = FancyArrowPatch(
-            centres[place[link.source]],
-            centres[place[link.target]],
-            patchA=boxes[link.source],
-            patchB=boxes[link.target],
-            shrinkB=3,
-            arrowstyle=_HEADS[link.sign],
-            # Bent, it stays clear of its reverse, and of a box that lies in line with its ends.
-            connectionstyle=f"arc3,rad={0.15 if (link.target, link.source) in pairs else 0.07}",
-            mutation_scale=12,
-            color=SIGN_COLOURS[link.sign],
-            **_stroke(confidence),
-        )
-        axes.add_artist(arrow)
+        start, end = place[link.source], place[link.target]
+        rad = bend(start, end, centres, sizes, two_way=(link.target, link.source) in pairs)
+        route = {"patchA": boxes[start], "patchB": boxes[end], "connectionstyle": f"arc3,rad={rad}"}
+        axes.add_artist(_arrow(centres[start], centres[end], link.sign, confidence, **route))
 
-    counts = _share(len(links), len(between), "link"), _share(len(names), len(fit.species), "")
-    title = f"{counts[0]}{'s' * (len(between) != 1)} among {counts[1]}species"
+    title = f"{share(len(links), len(between))} link{'s' * (len(between) != 1)}"
+    title += f" among {share(len(names), len(fit.species))} species"
     axes.set_title(f"{fit.method}: {title}" if isinstance(fit, Fit) else title, parse_math=False)
     _add_key(figure, links, [own[name] for name in names if name in own], scale)
     return figure
-
-
-def _share(shown: int, count: int, noun: str) -> str:
-    return f"{shown:,} {noun}" if shown == count else f"{shown:,} of {count:,} {noun}"
 
 
 def _confidences(links: Sequence[Link]) -> tuple[Sequence[Any], dict[str, float]]:
@@ -104,8 +90,13 @@ def _confidences(links: Sequence[Link]) -> tuple[Sequence[Any], dict[str, float]
     return (0.4 + 0.6 * ranks / ranks.max()).tolist(), scale
 
 
+def _arrow(start: Any, end: Any, sign: int, confidence: float, **route: Any) -> FancyArrowPatch:
+    style = {"arrowstyle": _HEADS[sign], "color": SIGN_COLOURS[sign], **_stroke(confidence)}
+    return FancyArrowPatch(start, end, shrinkB=5, mutation_scale=12, **style, **route)
+
+
 def _stroke(confidence: float) -> dict[str, Any]:
-    return {"linewidth": 0.5 + 1.5 * confidence**3, "alpha": 0.25 + 0.7 * float(confidence) ** 2}
+    return {"linewidth": 0.6 + confidence**3, "alpha": 0.3 + 0.65 * float(confidence) ** 2}
 
 
 def _box_size(name: str) -> tuple[float, float]:
@@ -135,7 +126,7 @@ def _draw_species(
         boxstyle="round,pad=0,rounding_size=5",
         facecolor=_FILL,
         edgecolor=SIGN_COLOURS[own.sign] if own else "0.85",
-        linewidth=1.3 if own else 0.8,
+        linewidth=0.8,
         zorder=2,
     )
     x, y = centre
@@ -150,9 +141,16 @@ def _add_key(
     marks: dict[str, Any] = {}
     for sign, colour in SIGN_COLOURS.items():
         if any(link.sign == sign for link in links):
-            marks[f"{_SYMBOLS[sign]} {INTERACTIONS[sign]}"] = Line2D([], [], color=colour)
+            marks[INTERACTIONS[sign]] = _arrow((0, 0), (1, 0), sign, 1)
         if any(link.sign == sign for link in own):
             marks[f"{INTERACTIONS[sign]} itself"] = Patch(facecolor=_FILL, edgecolor=colour)
     marks |= {text: Line2D([], [], color="0.2", **_stroke(p)) for text, p in scale.items()}
     if marks:
-        add_legend(figure, marks, loc="lower center", ncols=-(-len(marks) // 2), fontsize=9)
+        style = {"loc": "lower center", "ncols": -(-len(marks) // 2), "fontsize": 9}
+        handlers = {FancyArrowPatch: HandlerPatch(_arrow_in_key)}
+        add_legend(figure, marks, handler_map=handlers, **style)
+
+
+def _arrow_in_key(orig_handle: FancyArrowPatch, width: float, height: float, **_: Any) -> Patch:
+    ends, head = ((0, height / 2), (width, height / 2)), orig_handle.get_arrowstyle()
+    return FancyArrowPatch(*ends, arrowstyle=head, shrinkA=0, shrinkB=0, mutation_scale=12)

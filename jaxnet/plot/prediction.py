@@ -10,9 +10,11 @@ from jaxnet.core.experiment import held
 from jaxnet.core.status import Status
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.estimators.fit import Fit
-from jaxnet.kinetics.simulation import simulate
+from jaxnet.kinetics.simulation import Integrator, simulate
 
 _POINTS = 200  # per stretch, besides the samples
+# Enough for a picture, and a model that runs away is given up soon.
+_SOLVER = Integrator(rtol=1e-4, max_steps=1024)
 
 
 class Stretch(NamedTuple):
@@ -50,6 +52,7 @@ def predict(
         model,
         _states(data, None if from_data else getattr(fit, "denoised", None))[owners, firsts],
         grid,
+        _SOLVER,
         inputs={
             name: levels[owners[:, None], latest - 1, data.names.index(name)]
             for name in data.inputs

@@ -14,7 +14,7 @@ from jaxnet.core.names import places_of
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.estimators.fit import Fit
 from jaxnet.plot.prediction import Stretch, predict
-from jaxnet.plot.style import PALETTE, add_legend, colour_of, open_frame, printable
+from jaxnet.plot.style import PALETTE, add_legend, colour_of, open_frame, printable, share
 
 _DEFAULT_PANELS, _MOST_PANELS, _DEFAULT_RUNS = 12, 64, 3
 _SHADE = "#ececec"
@@ -53,10 +53,12 @@ def trajectories(
         axes.set_xlabel("time" * (number + columns > len(shown)))
         open_frame(axes)
     what = "Data" if fit is None else f"Data (dots) and the model by {fit.method} (lines)"
-    counts = f"{len(shown)} of {len(data.names):,} species, {len(runs)} of {len(data.values):,} run"
+    counts = (
+        f"{share(len(shown), len(data.names))} species, {share(len(runs), len(data.values))} run"
+    )
     figure.suptitle(f"{what}\n{counts}{'s' * (len(data.values) > 1)}", parse_math=False)
     if marks := _key(data, predicted, series):
-        add_legend(figure, marks, loc="outside lower center", ncols=min(len(marks), columns + 1))
+        add_legend(figure, marks, loc="outside lower center", ncols=max(columns, 2))
     return figure
 
 
@@ -81,7 +83,8 @@ def draw_series(
     if any(len(dot.get_xydata()) for dot in dots):  # pyright: ignore[reportArgumentType]
         # A model that runs away must not flatten the data.
         reach = (high - low) / 2
-        axes.set_ylim(*np.clip(axes.get_ylim(), low - reach, high + reach))
+        bottom, top = axes.dataLim.intervaly + np.array([-0.1, 0.1]) * reach
+        axes.set_ylim(np.clip(bottom, low - reach, low), np.clip(top, high, high + reach))
     for window in _windows(data, [run for run, *_ in series]):
         axes.axvspan(*window, color=_SHADE, linewidth=0, zorder=0)
     return dots
@@ -110,6 +113,8 @@ def _chosen_species(names: Sequence[str] | None, data: Trajectories, fit: Fit | 
 def _role(data: Trajectories, place: int, runs: Sequence[int]) -> str:
     if data.is_input[place]:
         return " (input)"
+    if np.isnan(np.asarray(data.values)[runs, :, place]).all():
+        return " (not measured)"
     clamped = [str(run) for run in runs if data.clamped is not None and data.clamped[run, place]]
     return f" (clamped in run {', '.join(clamped)})" if clamped else ""
 

@@ -28,6 +28,10 @@ def printable(name: str, longest: int = 40) -> str:
     return text if len(text) <= longest else f"{text[:half]}…{text[1 - half :]}"
 
 
+def share(shown: int, count: int) -> str:
+    return f"{shown:,}" if shown == count else f"{shown:,} of {count:,}"
+
+
 def label_ticks(set_ticks: Callable[..., Any], names: Sequence[str], **style: Any) -> None:
     """Names along an axis, if there is room for them."""
     if len(names) <= _MOST_LABELS:

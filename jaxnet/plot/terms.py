@@ -74,7 +74,7 @@ def _draw_bars(
     if errors is not None:
         known = np.where(np.isfinite(errors), errors, np.nan)
         axes.errorbar(values, rows, xerr=known, fmt="none", ecolor="black", capsize=3, linewidth=1)
-        numbers = [f"{number} ± {error:.2g}" for number, error in zip(numbers, errors, strict=True)]
+        numbers = [f"{n} ± {float(f'{e:.2g}'):g}" for n, e in zip(numbers, errors, strict=True)]
     reach = 1.03 * np.abs(axes.get_xlim()).max()
     axes.set(xlim=(-reach, reach), ylim=(len(rows) - 0.5, -0.5))
     axes.axvline(0, color="0.3", linewidth=0.8)
@@ -83,5 +83,5 @@ def _draw_bars(
     axes.tick_params(axis="y", length=0)
     axes.ticklabel_format(axis="x", scilimits=(-4, 5))
     axes.spines[["top", "right", "left"]].set_visible(False)
-    for row, number in zip(rows, numbers, strict=True):
+    for row, number in enumerate(numbers):
         axes.text(1.02, row, number, va="center", fontsize=9, transform=axes.get_yaxis_transform())
