@@ -60,6 +60,15 @@ def test_only_what_the_fit_has_is_written(absent, extra, tmp_path):
     assert ("probability" in nx.read_graphml(path).edges["A", "B"]) == ("probability" in extra)
 
 
+@pytest.mark.parametrize("name", ["links.tsv", "links.csv.gz", "links.parquet"])
+def test_a_links_table_reads_back(name, tmp_path):
+    jn.io.write_links(fit := fit_of(AWKWARD, scores=fit_of(AWKWARD).probabilities), tmp_path / name)
+    ranking = jn.io.read_links(tmp_path / name)
+    order = np.ix_(*[[ranking.species.index(name) for name in AWKWARD]] * 2)
+    np.testing.assert_allclose(ranking.scores[order], fit.scores)
+    np.testing.assert_array_equal(ranking.links[order], fit.links)
+
+
 def test_a_failed_target_comes_last_with_blank_scores(tmp_path):
     fit = fit_of(scores=fit_of().scores.at[0].set(jnp.nan))
     jn.io.write_links(fit, path := tmp_path / "links.csv")

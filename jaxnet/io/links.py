@@ -29,7 +29,7 @@ def write_links(fit: Fit, path: PathLike) -> None:
     The columns probability and sign follow, where the fit has them.
     """
     fit.require_single()
-    scores, names = np.asarray(fit.scores), pa.array(as_text(fit.species))
+    scores, names = np.asarray(fit.scores), as_text(fit.species)
     order = np.argsort(-scores, axis=None, kind="stable")
     target, source = np.unravel_index(order, scores.shape)
     matrices = {
@@ -38,18 +38,24 @@ def write_links(fit: Fit, path: PathLike) -> None:
         "probability": fit.probabilities,
         "sign": fit.signs,
     }
-    columns = {"source": names.take(source), "target": names.take(target)} | {
-        heading: pa.array(np.asarray(matrix).ravel()[order], from_pandas=True)
-        for heading, matrix in matrices.items()
-        if matrix is not None
-    }
-    # Arrow writes millions of rows far faster than pandas, but it quotes all text or none.
-    separator = "\t" if Path(path).suffix.lower() == ".tsv" else ","
-    quoting = "needed" if set("".join(fit.species)) & set(f'{separator}"\r\n') else "none"
+    columns = {"source": names[source], "target": names[target]}
+    columns |= {name: np.asarray(m).ravel()[order] for name, m in matrices.items() if m is not None}
+    if separator := {".csv": ",", ".tsv": "\t"}.get(Path(path).suffix.lower()):
+        _write_text(path, columns, separator, fit.species)
+    else:
+        write_table(path, list(columns), list(columns.values()))
+
+
+def _write_text(
+    path: PathLike, columns: dict[str, np.ndarray], separator: str, names: Sequence[str]
+) -> None:
+    """Arrow writes millions of rows far faster than pandas, but it quotes all text or none."""
+    table = pa.table({name: pa.array(column, from_pandas=True) for name, column in columns.items()})
+    quoting = "needed" if set("".join(names)) & set(f'{separator}"\r\n') else "none"
     options = csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
     with atomically(path) as draft, draft.open("wb") as file:
         file.write(f"{separator.join(columns)}\n".encode())
-        csv.write_csv(pa.table(columns), file, options)
+        csv.write_csv(table, file, options)
 
 
 def write_truth(links: Any, species: Sequence[str], path: PathLike) -> None:
