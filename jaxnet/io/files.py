@@ -15,6 +15,10 @@ def require_writable(path: PathLike) -> None:
     """Fail before long work, rather than after it."""
     path = Path(path)
     require(not path.is_dir(), f"Cannot write {path}: it is a folder.")
+    require(
+        path.suffix.lower() not in (".xlsx", ".xlsm", ".xls", ".ods"),
+        f"Cannot write {path}: workbooks are only read. Name it .csv, which spreadsheets open.",
+    )
     require(path.parent.is_dir(), f"Cannot write {path}: there is no folder {path.parent}.")
     require(os.access(path.parent, os.W_OK), f"Cannot write {path}: its folder is read-only.")
 

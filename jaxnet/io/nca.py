@@ -10,7 +10,7 @@ import pandas as pd
 from jaxnet.core.errors import InputError, require, shortlist
 from jaxnet.core.names import find_column
 from jaxnet.io.files import PathLike
-from jaxnet.io.tables import Table, as_text, is_number, read_grid, write_table
+from jaxnet.io.tables import Source, Table, as_text, is_number, read_grid, write_table
 from jaxnet.nca import Factorization, Pattern, Verdict, as_pattern
 from jaxnet.nca.inputs.edge_lists import is_edge_header, read_effects
 from jaxnet.nca.inputs.labels import CORNER
@@ -20,27 +20,28 @@ RESULT_FILES = "activities.csv", "activity_errors.csv", "weights.csv", "verdict.
 _HEAD_EDGES = "In a list of edges, head the columns source, target and, if there is one, weight."
 
 
-def read_network(path: PathLike, where: Mapping[str, Collection[str]] | None = None) -> Pattern:
-    """A list of edges, or a matrix of genes x regulators. See docs/data.md.
+def read_network(path: Source, where: Mapping[str, Collection[str]] | None = None) -> Pattern:
+    """A list of edges, or a matrix of genes x regulators. See docs/tables.md.
 
     `where` keeps the edges with these values in these columns: `{"confidence": ["A", "B"]}`.
     """
     table = read_grid(path, is_edge_header)
     if is_edge_header(table.header):
         frame = _texts(table).set_axis(table.header, axis="columns")
-    elif _second_column_has_names(table) and not _has_row_numbers(table):
+    elif table.holds_names(1) and not _has_row_numbers(table):
         frame = _edges_without_header(table)
     else:
-        require(not where, f"{path} is a matrix, and only a list of edges can be filtered.")
+        require(not where, f"{table.path} is a matrix, and only a list of edges can be filtered.")
         for column in range(1, len(table.header)):
-            if table.cells[column].dtype.kind == "O":
+            if not table.is_numeric(column):
                 marks = table.texts(column).isin(["-", "?"])
                 table.refuse(marks, column, "is ambiguous in a matrix; write -1, 0 or 1")
         frame = _matrix(table, _HEAD_EDGES)
     for heading, wanted in (where or {}).items():
         column = find_column(list(frame.columns), re.escape(heading.lower()))
         require(
-            column >= 0, f"{path} has no column {heading}, only {shortlist(list(frame.columns))}."
+            column >= 0,
+            f"{table.path} has no column {heading}, only {shortlist(list(frame.columns))}.",
         )
         cells = frame.iloc[:, column]
         kept = cells.str.lower().isin([str(value).lower() for value in wanted])
@@ -52,10 +53,10 @@ def read_network(path: PathLike, where: Mapping[str, Collection[str]] | None = N
     try:
         return as_pattern(frame)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{table.path}: {error}") from None
 
 
-def read_expression(path: PathLike) -> pd.DataFrame:
+def read_expression(path: Source) -> pd.DataFrame:
     """Genes x samples, with the genes' names in the first column and the samples' in the header."""
     return _matrix(read_grid(path))
 
@@ -91,12 +92,6 @@ def _texts(table: Table) -> pd.DataFrame:
     return pd.DataFrame({column: table.texts(column) for column in range(len(table.header))})
 
 
-def _second_column_has_names(table: Table) -> bool:
-    return (
-        table.cells[1].dtype.kind == "O" and table.texts(1).iloc[:100].map(is_number).mean() < 0.5
-    )
-
-
 def _edges_without_header(table: Table) -> pd.DataFrame:
     """What was taken for the header is the first edge, unless it may be an unfamiliar header."""
     edges, first = _texts(table), table.header
@@ -120,12 +115,9 @@ def _matrix(table: Table, hint: str = "") -> pd.DataFrame:
         f"{table.path} needs a header above the numbers, and names in its first column. If the "
         f"first line is the header, start it with 'gene'. {hint}".strip(),
     )
-    columns = [
-        table.cells[i].to_numpy(float) if table.cells[i].dtype == bool else table.numbers(i)
-        for i in range(names + 1, len(header))
-    ]
+    values = table.matrix(range(names + 1, len(header)))
     index = pd.Index(list(table.texts(names)), name=header[names] or None)
-    return pd.DataFrame(np.column_stack(columns), index, header[names + 1 :])
+    return pd.DataFrame(values, index, header[names + 1 :])
 
 
 def _has_row_numbers(table: Table) -> bool:
@@ -133,4 +125,4 @@ def _has_row_numbers(table: Table) -> bool:
     header = table.header
     if header[0] or len(header) < 3 or not table.texts(0).str.isdigit().all():
         return False
-    return find_column(header[1:2], CORNER) == 0 or _second_column_has_names(table)
+    return find_column(header[1:2], CORNER) == 0 or table.holds_names(1)
