@@ -86,3 +86,12 @@ def test_bad_input(build, message):
 def test_a_steep_hill_term_saturates_in_float32():
     model = jn.ReactionNetwork([jn.hill("-> M", 1.0, "T", 1e-3, 8)])
     assert model(np.float32([0, 100])).tolist() == [1, 0]
+
+
+def test_a_rule_gives_a_species_its_value_and_links():
+    decay, product = [jn.mass_action("A -> B", 1.0)], jn.Term.product("A", "B")
+    model = jn.ReactionNetwork(decay, rules={"P": product})
+    assert model.complete(jnp.array([2.0, 3, 0])).tolist() == [2, 3, 6]
+    assert (model.equations(["P"]), model.links[2].tolist()) == ("P = A*B", [True, True, False])
+    with pytest.raises(jn.InputError, match="A rule sets B"):
+        jn.ReactionNetwork(decay, rules={"B": jn.Term.product("A")})

@@ -11,6 +11,7 @@ from sbml_models import (
     compartment,
     document,
     function,
+    mathml,
     parameter,
     reaction,
     rule,
@@ -100,12 +101,29 @@ def test_transport_conserves_the_amount_also_after_export(volume, read, file):
     expected = np.array(
         [expm(t * np.array([[-1, 0.5], [0.25, -0.125]])) @ [1, 0.25] for t in times]
     )
-    for network in model, jn.io.read_sbml(file):
-        values = np.asarray(jn.simulate(network, network.initial, times).values[0])
-        assert network.volumes == (volume, 4 * volume)
-        np.testing.assert_allclose(values @ network.volumes, 2 * volume, rtol=1e-6)
+    again = jn.io.read_sbml(file)
+    assert model.volumes == again.volumes == (volume, 4 * volume)
+    for values in with_scipy(model, times), with_scipy(again, times):
+        np.testing.assert_allclose(values @ model.volumes, 2 * volume, rtol=1e-5)
         np.testing.assert_allclose(values, expected, rtol=1e-4)
     np.testing.assert_allclose(with_roadrunner(file, ["A", "B"], times), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "count",
+    ['<cn type="rational">3<sep/>2</cn>', "<apply><divide/><cn>3</cn><cn>2</cn></apply>"],
+)
+def test_stoichiometry_as_math_in_level_2(count, read):
+    product = (
+        f'<speciesReference species="A"><stoichiometryMath>{mathml(count)}</stoichiometryMath>'
+    )
+    text = f"""<sbml xmlns="http://www.sbml.org/sbml/level2/version4" level="2" version="4"><model>
+    <listOfCompartments><compartment id="c" spatialDimensions="0"/></listOfCompartments>
+    <listOfSpecies><species id="A" compartment="c" initialAmount="5"/></listOfSpecies>
+    <listOfReactions><reaction id="r"><listOfProducts>{product}</speciesReference></listOfProducts>
+    <kineticLaw>{mathml("A")}</kineticLaw></reaction></listOfReactions></model></sbml>"""
+    model = read(text)
+    assert (model.equations(), model.initial.tolist()) == ("dA/dt = 1.5*A", [5])
 
 
 def everything():

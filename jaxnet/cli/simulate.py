@@ -99,8 +99,8 @@ def _from_file(
     )
     if window is None:
         inform(
-            f"Window: 0 to {plan.window:g}, by when most species have settled or swung a few "
-            "times (--window)."
+            f"Window: 0 to {plan.window:g}, from how soon the species settle, swing or grow in a "
+            "trial run (--window)."
         )
     with computing(f"Simulating {runs:,} runs of {name}"):
         return jn.simulate(network, plan.starts, np.linspace(0, plan.window, samples))

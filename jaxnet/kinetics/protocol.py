@@ -37,6 +37,9 @@ class Protocol(eqx.Module):
         return self.clamped | jnp.broadcast_to(inputs, self.clamped.shape)
 
 
+_HANDS_OFF = Protocol((), None, None)
+
+
 def count_runs(inputs: Any, *masks: Any) -> set[int]:
     """The numbers of runs that these arguments of `simulate` imply."""
     series = inputs.values() if isinstance(inputs, Mapping) else ()
@@ -53,11 +56,11 @@ def arrange(
     knocked_out: Any,
 ) -> tuple[Protocol, Float[Array, "*runs species"]]:
     """The protocol, and the starts under it."""
-    species, places = model.species, places_of(inputs, model.species, "inputs")
     if model.assigned:
         x0 = x0.at[..., model.ruled].set(0)
-    if not places and clamped is None and knocked_out is None:
-        return Protocol((), None, None), x0
+    if not len(inputs) and clamped is None and knocked_out is None:
+        return _HANDS_OFF, x0
+    species, places = model.species, places_of(inputs, model.species, "inputs")
     distinct(tuple(species[place] for place in places), "Inputs")
     order = np.array(sorted(places), int)
     x0, levels = jnp.broadcast_to(x0, (runs, len(species))), None

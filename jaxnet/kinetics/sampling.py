@@ -14,6 +14,7 @@ from jaxnet.kinetics.simulation import Integrator, simulate
 _TRIAL_TIMES = np.r_[0, np.geomspace(1e-7, 1e8, 1501)]
 _SETTLED = 0.95  # of the way that a species travels in all
 _SWINGS = 5  # across its range, for a species that oscillates
+_GROWTH = 10  # times the largest start, where nothing settles
 
 
 class Plan(NamedTuple):
@@ -52,7 +53,7 @@ def plan_runs(
 
 
 def _window(trial: Float[np.ndarray, "samples species"]) -> float:
-    """By when most species have settled, or swung a few times, rounded to one digit."""
+    """By when most species have settled or swung a few times, or else grown, to one digit."""
     trial = trial[np.isfinite(trial).all(axis=1)]
     ends = []
     for series in trial.T if len(trial) > 1 else ():
@@ -63,5 +64,7 @@ def _window(trial: Float[np.ndarray, "samples species"]) -> float:
             # One that only gets there as the trial ends is growing without bound.
             if _TRIAL_TIMES[end] < _TRIAL_TIMES[len(trial) - 1] / 2:
                 ends.append(_TRIAL_TIMES[end])
-    require(ends, "The model neither settles nor oscillates, so it suggests no window. Give one.")
+    if not ends:
+        grown = np.abs(trial).max(axis=1, initial=0) > _GROWTH * np.abs(trial[:1]).max(initial=0)
+        ends = [_TRIAL_TIMES[grown.argmax()] if grown.any() and trial[0].any() else 1.0]
     return float(f"{np.quantile(ends, 0.75, method='lower'):.1g}")

@@ -86,6 +86,7 @@ def _rewritten(name: str, operands: list[Expression]) -> Expression:
     if name == "minus" and len(operands) == 1:
         return call("times", -1.0, *operands)
 
+    require(name != "unknown", "its formula is empty or malformed")
     if not (name in FUNCTIONS or name in _REWRITTEN or name.removeprefix("arc") in _RECIPROCALS):
         raise InputError(f"{name.replace('rate_of', 'rateOf')} is not supported")
     expected = 2 if name in (*_BINARY, *_CHAINED) else 1

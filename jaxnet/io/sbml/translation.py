@@ -81,7 +81,8 @@ def _stoichiometry(reference: Any) -> Expression:
     if reference.isSetStoichiometryMath():
         return parse(reference.getStoichiometryMath().getMath())
     if reference.getLevel() == 2:
-        return reference.getStoichiometry()
+        # libsbml moves a stoichiometryMath that is one fraction into these two.
+        return call("divide", reference.getStoichiometry(), float(reference.getDenominator()))
     given = reference.isSetId() or reference.isSetStoichiometry()
     require(given, f"the stoichiometry of {reference.getSpecies()} has no value")
     return reference.getId() or reference.getStoichiometry()
