@@ -75,6 +75,9 @@ def test_each_layout_however_it_is_saved(text, save, read):
         '"t0 rep1" "t1 rep1" "t0 rep2" "t1 rep2"\n"A" 1.5 1.25 3 5\n"B" 2 NA 4 -6\n',
         '"time" "A" "B"\n"1" 0 1.5 2\n"2" 1 1.25 NA\n"3" 0 3 4\n"4" 1 5 -6\n',
         '"Time"\t"A"\t"B"\n\n0\t1.5\t2\n1\t1.25\t\n\n0\t3\t4\n1\t5\t-6\n',
+        "Sampled at, 0 h, 1 h, 2 h, 3 h\n" + WIDE.replace("time", '"Time\r\n(h)"'),
+        WIDE.replace("\n1,", "\nAA,").replace("\n2,", "\nAa,"),
+        WIDE.replace("\n1,", "\n,").replace("\n2,", "\n,"),
         'time,A,B,Notes\nmin,nM,nM,\n0,1.5,2,"cloudy,\nsmelly"\n1,1.25,,\n0,3,4,\n1,5,-6,ok\n',
     ],
 )
@@ -89,6 +92,7 @@ def test_layouts_as_people_write_them(text, read):
         frame(WIDE, dtype=str),
         frame(WIDE).convert_dtypes(),
         frame(WIDE).iloc[[1, 3, 2, 0]],
+        frame(WIDE).set_axis([5, 7, 5, 7]),
         frame(WIDE, index_col=["run", "time"]),
         frame(WIDE).set_index("time", drop=False),
         frame(WIDE, index_col=["run", "time"]).T,
@@ -145,7 +149,7 @@ def test_it_says_how_the_table_was_read(read):
 )
 def test_times_as_people_write_them(heading, cells, times, read):
     data = read(f"{heading};A\n" + "".join(f"{cell};1\n" for cell in cells.split("|")))
-    np.testing.assert_allclose(data.times, times, atol=1e-9)
+    assert data.times.tolist() == times
 
 
 @pytest.mark.parametrize(
@@ -226,7 +230,14 @@ def test_thousands_that_are_plainly_so(cells, read):
         ("time,A\n0,1_2\n", "'1_2' is not a number"),
         ('time,A,note\n0,1,"\n1,2,"\n', "line 2: a quotation mark is not closed"),
         ("time,A,knockout\n0,1,C\n", "line 2, column knockout: 'C' is not among the species"),
-        ("time,A,perturbed from\n0,1,5\n", "line 2, column perturbed from: '5' needs"),
+        ("time,A,perturbed until\n0,1,5\n", "line 2, column perturbed until: '5' needs"),
+        ("run,time,A\nwt,0,1\nWT,1,1\n", "line 3, column run: 'WT' is spelled 'wt' above"),
+        (LONG.replace("2,1,A", "2,1,a"), "line 7, column species: 'a' is spelled 'A' above"),
+        (WIDE + "Total,2,10.75,0\n", "line 6, column run: 'Total' sums up the table"),
+        ("gene,start,1,2,3\nA,1,2,3,4\n", "header, column 2: 'start' is no time"),
+        ("gene,0h_a,1h_b,2h_c\nA,1,2,3\n", "differ in more than their times"),
+        ("run,1,1,1\ntime,0,x,2\nA,1,2,3\n", "line 2, column 3: 'x' is no time"),
+        ('"Time\n(min)",A\n0,x\n', "line 3, column A"),
         ("time,gene,value,u (input)\n0,A,1,0\n0,B,1,1\n", "differs within one run and time"),
         ("time,A,u (input)\n0,1,\n", "table.csv: u is an input or clamped, but has no value"),
     ],
@@ -239,7 +250,7 @@ def test_what_is_ambiguous_is_refused_by_place(text, message, read):
 @pytest.mark.parametrize("fault", ["9,x", "9,inf", "9"])
 def test_a_fault_far_down_keeps_its_line(fault, read):
     rows = "".join(f"{i},1\n\n# note\n" for i in range(300))
-    with pytest.raises(jn.InputError, match="line 902[,:]"):
+    with pytest.raises(jn.InputError, match=r"line 902[,:]"):
         read(f"time,A\n{rows}{fault}\n")
 
 
@@ -320,6 +331,8 @@ def test_the_transposed_mice(public_data):
     assert (len(data.names), data.times[1, :4].tolist()) == (12, [0, 2, 6, 13])
     assert data.values[1, 0, data.names.index("Barnesiella")] == 1.7504
     assert data.values[:, 0, -1].tolist() == [1, 0, 1] * 3
+    with pytest.raises(jn.InputError, match="nearly every 'Population' has a single time"):
+        jn.io.read_trajectories(pd.read_csv(path, index_col=0))
 
 
 def test_lynx_and_hare(public_data):

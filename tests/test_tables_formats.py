@@ -107,9 +107,10 @@ def test_what_unpacks_to_too_much_is_refused(book, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_BYTES", 20_000)
     table = pd.DataFrame({"time": 0, "A": 1, "note": ["x" * 30_000] * 2})
     table.to_parquet(tmp_path / "table.parquet", compression="gzip", write_statistics=False)
+    pd.DataFrame({"note": ["x" * 300] * 100}).to_parquet(tmp_path / "repeats.parquet")
     (tmp_path / "table.csv.gz").write_bytes(gzip.compress(table.to_csv().encode()))
     book(Data=[list(table), *table.to_numpy().tolist()])
-    for name in "table.parquet", "table.csv.gz", "book.xlsx":
+    for name in "table.parquet", "repeats.parquet", "table.csv.gz", "book.xlsx":
         with pytest.raises(jn.InputError, match="unpacks to over the limit"):
             jn.io.read_trajectories(tmp_path / name)
 
@@ -130,3 +131,12 @@ def test_nested_parquet_is_refused(tmp_path):
     pd.DataFrame({"time": [0], "A": [[1, 2]]}).to_parquet(tmp_path / "table.parquet")
     with pytest.raises(jn.InputError, match="column A: its cells are lists"):
         jn.io.read_trajectories(tmp_path / "table.parquet")
+
+
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_parquet_from_other_writers(encoding, tmp_path):
+    table = pd.DataFrame({"time": [0, 0], "gene": ["A", "B"], "value": [1, 2]})
+    table["run"] = pd.Categorical([3, 3])
+    path = tmp_path / "table.parquet"
+    table.to_parquet(path, use_dictionary=False, column_encoding={"gene": encoding})
+    assert jn.io.read_trajectories(path).names == ("A", "B")

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ _TRUTHS = {"true": 1.0, "false": 0.0}
 
 # A spreadsheet runs a cell that starts with = + - or @, unless an apostrophe comes first.
 _SPECIAL = re.compile(r"'*[=+\-@#\t\r]")
-_NUMBER = re.compile(r"[+\-\N{MINUS SIGN}]?[.,]?\d[\d.,]*([eE][+-]?\d+)?")
+_NUMBER = re.compile(r"[+\-\N{MINUS SIGN}]?[.,]?\d[\d.,\xa0\u202f]*([eE][+-]?\d+)?")
 
 _THOUSANDS = r"[+-]?[1-9]\d{0,2}"
 _EITHER_WAY = re.compile(rf"{_THOUSANDS}[.,]\d{{3}}")
@@ -30,7 +31,7 @@ def as_text(names: Sequence[str]) -> np.ndarray:
 def clean(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
         return str(int(cell))  # a spreadsheet holds the label 7 as 7.0
-    cell = str(cell).strip()
+    cell = unicodedata.normalize("NFC", str(cell).strip())
     return cell[1:] if cell.startswith("'") and _SPECIAL.match(cell) else cell
 
 

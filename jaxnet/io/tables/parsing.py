@@ -48,13 +48,14 @@ def _take_frame(sheet: Sheet, frame: pd.DataFrame) -> Table:
 
 
 def _parse_text(sheet: Sheet, start: Start) -> Table:
-    first = start.place + bool(start.header)
-    offset = sheet.ends[first - 1] if first else 0
+    below = start.place + bool(start.header)
+    offset = sheet.ends[below - 1] if below else 0
+    first = len(sheet.data[:offset].splitlines())
     data, comments = _without_comments(sheet, start, offset)
     lines = _count_lines(data, offset)
     require_shape(sheet.name, lines, start.width)
 
-    early = sheet.below(first, start.separator)
+    early = sheet.below(below, start.separator)
     decimal = decimal_mark(cell for line in early for cell in line.cells)
     cells = _parse_regular(sheet, start, data, offset, decimal) if early else None
     if cells is not None and len(cells) == lines:
@@ -179,7 +180,7 @@ def _without_idle_rows(table: Table) -> Table:
     """Those that are empty or repeat the header."""
     cells, idle = table.cells, None
     # Numbers are the quickest to check, and mostly settle it.
-    for column in np.argsort([dtype.kind != "f" for dtype in cells.dtypes]).tolist():
+    for column in np.argsort([dtype.kind not in "biuf" for dtype in cells.dtypes]).tolist():
         rest: Any = cells[column] if idle is None else cells[column].iloc[idle]
         blank = rest.isna()
         if not table.is_numeric(column):

@@ -17,7 +17,9 @@ from jaxnet.io.tables.limits import require_shape
 Text = bytes | mmap.mmap
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+# A spreadsheet quotes a heading that is wrapped over two lines.
+_WRAPPED = rb'(?<![^,;\t\n])"[^",;\t\r\n]*\r?\n[^",;\t\r\n]*"(?![^,;\t\r\n])'
+_LINE = re.compile(rb'(?!\Z)(?:[^"\r\n]+|%b|")*+(?:\r\n?|\n|\Z)' % _WRAPPED)
 _EARLY_LINES, _FEWEST_EARLY_LINES, _EARLY_BYTES = 200, 12, 2**18
 
 
@@ -75,7 +77,8 @@ class Sheet:
     @cached_property
     def lines(self) -> list[str]:
         spans = zip([0, *self.ends], self.ends, strict=False)
-        return [self.data[start:end].decode().strip(" \r\n") for start, end in spans]
+        texts = (self.data[start:end].decode() for start, end in spans)
+        return [re.sub(r"[\r\n]+", " ", text).strip(" ") for text in texts]
 
     def split(self, place: int, separator: str) -> list[str]:
         """Blank cells included, and with the # that some programs put before a header removed."""

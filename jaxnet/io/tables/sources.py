@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute
 import pyarrow.parquet as pq
 
 from jaxnet.core.errors import InputError, require
@@ -70,14 +71,29 @@ def _read_text(path: Path) -> Text:
 def _read_parquet(path: Path) -> pd.DataFrame:
     metadata = pq.read_metadata(path)
     require_shape(path, metadata.num_rows, metadata.num_columns)
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
     require_bytes(path, sum(group.total_byte_size for group in groups), "unpacks to")
     schema = metadata.schema.to_arrow_schema()
     for field in schema:
         require(
-            not pa.types.is_nested(field.type),
+            not (pa.types.is_nested(field.type) or pa.types.is_fixed_size_binary(field.type)),
             f"{path}, column {field.name}: its cells are lists or records, not single values.",
         )
-    # As a dictionary, a long text that fills a million cells is held once.
-    with pq.ParquetFile(path, read_dictionary=schema.names) as file:
-        return file.read().to_pandas()
+    # Sizes in the metadata count a repeated text once, so it is measured before it is spelled out.
+    chunks = [group.column(i) for group in groups for i in range(metadata.num_columns)]
+    deltas = {chunk.path_in_schema for chunk in chunks if "DELTA" in "".join(chunk.encodings)}
+    with pq.ParquetFile(path, read_dictionary=set(schema.names) - deltas) as file:
+        batches, size = [], 0
+        for batch in file.iter_batches(2**14):
+            size += sum(map(_spelled_out, batch.columns))
+            require_bytes(path, size, "unpacks to")
+            batches.append(batch)
+        return pa.Table.from_batches(batches, file.schema_arrow).to_pandas()
+
+
+def _spelled_out(piece: pa.Array) -> int:
+    """Its bytes, with each text as often as it occurs."""
+    if not isinstance(piece, pa.DictionaryArray):
+        return piece.nbytes
+    lengths = pyarrow.compute.call_function("binary_length", [piece.dictionary])
+    return int(lengths.take(piece.indices.drop_null()).to_numpy().sum())

@@ -115,7 +115,7 @@ class Table:
 
     def heading(self, column: int) -> str:
         """Or the column's number if it has none."""
-        return (self.header and self.header[column]) or str(column + 1)
+        return (self.header[column] if self.header else "") or str(column + 1)
 
     def transposed(self) -> "Table":
         """With the first column as the header."""

@@ -61,6 +61,8 @@ def _is_filler(table: Table, column: int) -> bool:
     """An untitled column is skipped if it is empty or names the rows, as pandas and R do."""
     if table.header[column] not in ("", "Unnamed: 0"):
         return False
+    if column == 0 and table.cells[0].dtype.kind in "iu":  # a DataFrame's index
+        return True
     codes, texts = table.codes(column)
     names = column == 0 and (table.holds_names(0) or all(map(str.isdigit, texts)))
     # Tables that were stacked count their rows afresh.
@@ -83,7 +85,7 @@ def _long_columns(table: Table, columns: list[int]) -> tuple[int, int] | None:
     worded = [i for i in names or rest if i not in values and table.holds_names(i)]
     if names and values and not worded and len(rest) == 2 and _holds_ids(table, names[0]):
         worded = names
-    if not worded or (not names and len(worded) > 1):
+    if not worded or (not names and len(rest) > 2):
         return None
     values = values or [i for i in rest if i not in names and not table.holds_names(i)]
     require(

@@ -31,20 +31,21 @@ def species_by_run(
                 )
                 table.refuse(codes == code, column, complaint)
             named[code, places] = True
-        given, chosen = named.any(axis=1)[codes], np.full(len(mask), -1)
+        given, chosen = named.sum(axis=1)[codes] > 0, np.full(len(mask), -1)
         chosen[run[given]] = codes[given]
         mask |= named[chosen] & (chosen >= 0)[:, None]
     return mask
 
 
 def windows_by_run(table: Table, columns: dict[int, Role], run: np.ndarray) -> np.ndarray:
-    """Each run's start and end, or NaN."""
+    """Each run's start and end, or NaN. Without an end it lasts."""
     ends = [Role.PUSH_START, Role.PUSH_END]
     windows, given = np.full((run.max() + 1, 2), np.nan), [i for i in columns if columns[i] in ends]
     for column in given:
         values = table.numbers(column)
         known = ~np.isnan(values)
         windows[run[known], ends.index(columns[column])] = values[known]
+    windows[~np.isnan(windows[:, 0]) & np.isnan(windows[:, 1]), 1] = np.inf
     faulty = ~np.isnan(windows).all(axis=1) & ~(windows[:, 0] < windows[:, 1])
     for column in given[:1]:
         table.refuse(faulty[run], column, "needs a 'perturbed from' before a 'perturbed until'")

@@ -40,7 +40,8 @@ SAMPLE = _pattern(rf"sample{_NUMBERED}|id")
 # These head the names and the numbers of a long table, and are species in a wide one.
 NAMES = _pattern(
     r"(species|gene|variable|name|protein|metabolite|analyte|tax(on|a)|otu|asv|target|observable"
-    r"|marker|node|molecule|compound|feature|probe|transcript|symbol|reporter|state|key)"
+    r"|marker|node|molecule|compound|feature|probe|transcript|symbol|reporter|state|key"
+    r"|cytokine|hormone|lipid|peptide|organism|genus|orf|locus|component|substance|readout)"
     r"s?[ _.]?(id|name|symbol)?"
 )
 VALUES = _pattern(
@@ -67,7 +68,8 @@ _ROLES = {
     Role.RUN: _pattern(
         r"(run|trial|sample|experiment|expt|(bio(logical)?|tech(nical)?)?[ _.]?rep(licate)?|series"
         r"|trajectory|condition|subject|patient|mouse|well|batch|population|group|treatment|strain"
-        rf"|genotype|animal|donor|individual|participant|culture|plate|cell[ _.]?line){_NUMBERED}|id"
+        r"|genotype|animal|donor|individual|participant|culture|plate|cell[ _.]?line)"
+        rf"{_NUMBERED}|id"
     ),
     Role.KNOCKOUT: _pattern(r"(knock(ed)?[ _.-]?out|ko|delet(ed|ion))s?([ _.]?(genes?|species))?"),
     Role.CLAMP: _pattern(r"clamp(ed|s)?([ _.]?(genes?|species))?"),

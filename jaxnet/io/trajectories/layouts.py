@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import takewhile
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,7 +40,8 @@ def _locate(sheet: Sheet) -> Start | None:
     wider = sheet.find(lambda cells: len(cells) > width and _are_times(cells))
     if matrices := [line for line in wider if _is_above_names(sheet, line)]:
         start = at_header(sheet, [widest(matrices)], lambda cell: not split_heading(cell))
-        return start if start.labels else None
+        if start.labels:
+            return start
     if not headers:
         return None
     if _is_row_of_times(sheet, widest(headers)):
@@ -61,10 +63,10 @@ def _leading(header: list[str]) -> list[str]:
 def _are_times(cells: list[str]) -> bool:
     """Bare numbers may be a row of values, unless what stands before them is a heading."""
     leading = _leading(cells[:20])
-    times = cells[len(leading) :]
+    times = cells[len(leading) :][:50]
     return (
         len(times) > 1
-        and 2 * sum(split_heading(cell) is not None for cell in times[:50]) > len(times[:50])
+        and 2 * sum(split_heading(cell) is not None for cell in times) > len(times)
         and (
             not all(map(is_number, times))
             or not leading
@@ -81,12 +83,17 @@ def _is_above_names(sheet: Sheet, line: Line) -> bool:
     rows = sheet.below(line.place + 1, line.separator)[:1]
     count = max(len(_leading(line.cells)), 1)
     headed = any(map(_heads_names, line.cells[:count]))
-    return any(headed or not all(map(is_number, row.cells[:count])) for row in rows)
+    return any(
+        len(sheet.split(row.place, line.separator)) >= len(line.cells)
+        and (headed or not all(map(is_number, row.cells[:count])))
+        for row in rows
+    )
 
 
 def _is_row_of_times(sheet: Sheet, line: Line) -> bool:
     """Species may go by numbers too, but then times stand below the heading."""
-    if time_column(line.cells[:1]) is None or not all(map(is_time, filter(None, line.cells[1:9]))):
+    rest = line.cells[1:50]
+    if time_column(line.cells[:1]) is None or 2 * sum(map(is_time, rest)) <= len(rest):
         return False
     rows = sheet.below(line.place + 1, line.separator)
     return not any(is_time(row.cells[0]) for row in rows[:1]) and (bool(rows) or line.place > 0)
@@ -143,15 +150,20 @@ def _melted(table: Table) -> Table:
         "its own. Name them like WT_0h, WT_1h, KO_0h, KO_1h.",
     )
     names = candidates[0]
+    for column in others:
+        require(
+            column <= names or table.holds_names(column),
+            f"{table.path}, header, column {column + 1}: {leading[column]!r} is no time.",
+        )
     labels = [i for i in range(len(leading)) if i not in others and i != names]
     keys = pd.DataFrame({i: table.codes(i)[0] for i in (*labels, names)})
     table.refuse(keys.duplicated(), names, "is listed twice; remove one, or add a run column")
 
-    def tiled(column: int) -> pd.Categorical:
+    def tiled(column: int) -> Any:
         codes, texts = table.codes(column)
         return pd.Categorical.from_codes(np.tile(codes, len(columns)), pd.Index(texts))
 
-    def repeated(part: int) -> pd.Categorical:
+    def repeated(part: int) -> Any:
         return pd.Categorical(headings[part]).repeat(len(table.cells))
 
     values = np.concatenate([table.numbers(i) for i in columns])

@@ -1,5 +1,8 @@
 """Which rows belong to one run. A grouping is a number per row, counted as the groups come."""
 
+import re
+import unicodedata
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -10,6 +13,8 @@ from jaxnet.io.tables.cells import is_number
 from jaxnet.io.trajectories.columns import Columns
 from jaxnet.io.trajectories.headings import SAMPLE
 
+_SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average|median|s[de]m?", re.IGNORECASE)
+
 
 def find_runs(
     table: Table, columns: Columns, times: np.ndarray, species: np.ndarray | None
@@ -19,13 +24,21 @@ def find_runs(
     Args:
         species: Each row's, in a long table.
     """
-    labels = {i: _filled_down(*table.codes(i)) for i in columns.runs}
+    coded = {i: table.codes(i) for i in columns.runs}
+    coded = {i: (codes, texts) for i, (codes, texts) in coded.items() if texts.any()}
+    labels = {i: _filled_down(*coded[i]) for i in coded}
+    columns = columns._replace(runs=list(labels))
     for column, label in list(labels.items()):
         if (part := _other_part(table, column, label, times, len(labels) > 1)) is not None:
             del labels[column]
             others = sorted([*getattr(columns, part), column])
             columns = columns._replace(runs=list(labels), **{part: others})
     labelled = crossed(np.zeros(len(times), int), *labels.values())
+    for column in labels:
+        others = [label for i, label in labels.items() if i != column]
+        others += [] if species is None else [species]
+        refuse_slips(table, column, *coded[column], times, others)
+        _refuse_totals(table, column, *coded[column])
     conditions = (_unmerged(*table.codes(i), labelled, times) for i in columns.conditions)
     run = crossed(labelled, *conditions)
     return run if labels else _split_at_restarts(table, times, run, species), columns
@@ -58,6 +71,33 @@ def first_rows(groups: np.ndarray) -> np.ndarray:
     rows = np.empty(groups.max() + 1, int)
     rows[groups[::-1]] = np.arange(len(groups))[::-1]
     return rows
+
+
+def refuse_slips(
+    table: Table,
+    column: int,
+    codes: np.ndarray,
+    texts: np.ndarray,
+    times: np.ndarray,
+    others: list[np.ndarray],
+) -> None:
+    """Ctrl and ctrl may be two things, like AA and Aa, but not if they fill each other's gaps."""
+    if table.is_numeric(column):
+        return
+    folded = [unicodedata.normalize("NFKC", text).casefold().rstrip(".") for text in texts]
+    alike = pd.factorize(np.array(folded, object))[0]
+    if alike.max() + 1 == len(texts):
+        return
+    apart, merged = crossed(codes, *others), crossed(alike[codes], *others)
+    if merged.max() < apart.max() and ranks(times, merged).max() == ranks(times, apart).max():
+        slips = codes != codes[first_rows(merged)][merged]
+        other = texts[codes[first_rows(merged)[merged[np.argmax(slips)]]]]
+        table.refuse(slips, column, f"is spelled {other!r} above; spell them alike")
+
+
+def _refuse_totals(table: Table, column: int, codes: np.ndarray, texts: np.ndarray) -> None:
+    if _SUMMARY.fullmatch(str(texts[codes[-1]])) and np.count_nonzero(codes == codes[-1]) == 1:
+        table.refuse(codes == codes[-1], column, "sums up the table and is no run; remove the row")
 
 
 def _filled_down(codes: np.ndarray, texts: np.ndarray) -> np.ndarray:
@@ -101,7 +141,9 @@ def _other_part(
     texts = table.codes(column)[1]
     numbers = all(map(is_number, texts))
     fractions = numbers and not all(map(str.isdigit, texts))
-    if (numbers and heading.lower() == "population") or (fractions and has_others):
+    measured = (numbers and heading.lower() == "population") or (fractions and has_others)
+    # pandas turns the labels 2, 2, 2 in a transposed table's header into 2, 2.1, 2.2.
+    if measured and not (table.turned and column == 0):
         return "species"
     require(
         lasting.any() and not fractions,

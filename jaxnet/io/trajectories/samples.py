@@ -14,7 +14,7 @@ from jaxnet.io.trajectories.columns import Columns, assign_columns
 from jaxnet.io.trajectories.conditions import species_by_run, windows_by_run
 from jaxnet.io.trajectories.headings import ABOUT_VALUES, Role, role, species_name
 from jaxnet.io.trajectories.layouts import read_upright
-from jaxnet.io.trajectories.runs import crossed, find_runs, first_rows, ranks
+from jaxnet.io.trajectories.runs import crossed, find_runs, first_rows, ranks, refuse_slips
 from jaxnet.io.trajectories.times import read_times
 
 
@@ -38,11 +38,9 @@ def read_samples(source: Source, inputs: Collection[str]) -> Samples:
     table, layout = read_upright(source)
     columns = assign_columns(table, inputs)
     clock = read_times(table, columns.time)
-    times = clock.values
     species, listed = (None, []) if columns.names is None else table.codes(columns.names)
-    run, columns = find_runs(table, columns, times, species)
-    if clock.absolute:
-        times = times - pd.Series(times).groupby(run).transform("min").to_numpy()
+    run, columns = find_runs(table, columns, clock.values, species)
+    times = clock.on_clock_of(run)
 
     if species is None:
         measured, rows = sorted(columns.species + columns.inputs), slice(None)
@@ -50,6 +48,8 @@ def read_samples(source: Source, inputs: Collection[str]) -> Samples:
         headings = [table.header[i] for i in measured]
         values = table.matrix(measured)
     else:
+        assert columns.names is not None
+        refuse_slips(table, columns.names, species, np.asarray(listed), times, [run])
         headings = [*listed, *(table.header[i] for i in columns.inputs)]
         rows, values = _pivot(table, columns, ranks(times, run), species, listed)
         columns = columns._replace(notes=sorted(columns.notes + columns.species))
@@ -127,7 +127,8 @@ def _describe(table: Table, columns: Columns, layout: str, time: str, several: b
     if several and not columns.runs:
         parts.append("a new run where time falls back")
     if columns.names is not None and columns.values is not None and "matrix" not in layout:
-        parts.append("species from {} and values from {}".format(*quoted(columns[-2:])))
+        names, values = quoted([columns.names, columns.values])
+        parts.append(f"species from {names} and values from {values}")
     notes = [f"the column {name}" for name in quoted(columns.notes) if name not in time]
     if skipped := [*table.skipped, *notes]:
         parts.append(f"skipped {shortlist(skipped)}")

@@ -25,12 +25,19 @@ _DATE_FORMATS = [
 
 
 class Times(NamedTuple):
-    """A time per row. Dates are `absolute`: each run is to be counted from its first."""
+    """A time per row. Dates are `absolute`: seconds since 1970, until `on_clock_of` runs."""
 
     values: np.ndarray
     unit: str | None
     words: str
     absolute: bool = False
+
+    def on_clock_of(self, run: np.ndarray) -> np.ndarray:
+        """In the unit, with dates counted from each run's first."""
+        if not self.absolute or not self.unit:
+            return self.values
+        starts = pd.Series(self.values).groupby(run).transform("min").to_numpy()
+        return (self.values - starts) / UNITS[self.unit][0]
 
 
 def is_time(cell: str) -> bool:
@@ -66,7 +73,7 @@ def read_times(table: Table, column: int) -> Times:
         times = _clock_times(table, column, np.array([_seconds(t) for t in texts])[codes], words)
     else:
         times = _amounts(table, column, np.asarray(texts), codes, words)
-    table.refuse(np.isnan(times.values), column, "is no time, and every row needs one")
+    table.refuse(~np.isfinite(times.values), column, "is no time, and every row needs one")
     return times
 
 
@@ -105,8 +112,8 @@ def _clock_times(table: Table, column: int, seconds: np.ndarray, words: str) -> 
     heading = table.header[column]
     for day in (i for i, other in enumerate(table.header) if DATE.fullmatch(other)):
         if day != column and (dates := read_times(table, day)).absolute:
-            days = dates.values * UNITS[dates.unit or "days"][0]
-            return _absolute(days + seconds, f"time from {table.header[day]!r} and {heading!r}")
+            both = f"time from {table.header[day]!r} and {heading!r}"
+            return _absolute(dates.values + seconds, both)
     if seconds.max() < 86_400 and seconds[0] > seconds.min():
         overnight = np.diff(seconds, prepend=0) < -43_200
         table.refuse(overnight, column, "may be past midnight; add a column with the date")
@@ -135,4 +142,4 @@ def _dates(table: Table, column: int, texts: np.ndarray, codes: np.ndarray, word
 
 def _absolute(seconds: np.ndarray, words: str) -> Times:
     unit = "hours" if (seconds % 86_400).any() else "days"
-    return Times(seconds / UNITS[unit][0], unit, f"{words}, in {unit} since each run's start", True)
+    return Times(seconds, unit, f"{words}, in {unit} since each run's start", True)

@@ -22,11 +22,13 @@ def write_trajectories(data: Trajectories, path: PathLike) -> None:
     columns = {"run": run + 1, "time": times[sampled]}
     if data.clamped is not None:
         clamped = np.asarray(data.clamped)
-        split = [name for name in compress(data.names, clamped.any(axis=0)) if ";" in name]
+        split = [name for name in compress(data.names, clamped.sum(axis=0)) if ";" in name]
         require(not split, f"A table lists clamped species with ';', so rename {shortlist(split)}.")
         columns["clamped"] = as_text(["; ".join(compress(data.names, row)) for row in clamped])[run]
     if data.perturbed is not None:
-        columns["perturbed from"], columns["perturbed until"] = np.asarray(data.perturbed)[run].T
+        start, end = np.asarray(data.perturbed)[run].T
+        columns["perturbed from"] = np.where(np.isinf(start), times[run, 0], start)
+        columns["perturbed until"] = np.where(np.isinf(end), np.nan, end)
     species = [species_heading(name, name in data.inputs) for name in data.names]
     write_table(
         path, [*columns, *species], [*columns.values(), *np.asarray(data.values)[sampled].T]
