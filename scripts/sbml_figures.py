@@ -44,7 +44,7 @@ def sbml(seeds: range) -> None:
     if (data := public_data()) is None:
         return
     print(f"\n{_RUNS:,} runs. An error is the worst in 10 runs, as a share of the species' peak.")
-    columns = "jaxnet: error", "first call (s)", "warm (s)", "roadrunner: error", "load (s)", "(s)"
+    columns = "jaxnet: error", "first call (s)", "warm (s)", "roadrunner: error", "warm (s)"
     header("Model", "Species", "Window", "Precision", *columns)
     for path in sorted(data.glob("biomodels/*.xml")):
         _compare(path, seeds[0])
@@ -72,9 +72,9 @@ def _compare(path: Path, seed: int) -> None:
             own = jn.io.read_sbml(path)
             first, _ = timed(jn.simulate, own, starts, times)
             warm, result = timed(jn.simulate, own, starts, times)
-        load, runner = timed(load_runner, path, model.species, tolerance)
+        runner = load_runner(path, model.species, tolerance)
         theirs, values = timed(_with_roadrunner, runner, model, starts, times)
-        figures = error(result.values), first, warm, error(values), load, theirs
+        figures = error(result.values), first, warm, error(values), theirs
         row(path.stem, len(model.species), f"{window:g}", dtype.__name__, *figures)
 
 
