@@ -16,7 +16,10 @@ from .estimators.blocks import OwnTerms as OwnTerms
 from .estimators.blocks import PowerLaws as PowerLaws
 from .estimators.correlation import Correlation as Correlation
 from .estimators.fit import Fit as Fit
+from .estimators.prior import Prior as Prior
 from .estimators.reconstruct import reconstruct as reconstruct
+from .estimators.step.method import StepRegression as StepRegression
+from .estimators.step.result import StepResult as StepResult
 from .estimators.thresholds import FixedK as FixedK
 from .estimators.thresholds import RuleE as RuleE
 from .estimators.thresholds import WaveletMaxima as WaveletMaxima

@@ -246,6 +246,6 @@ def test_masked_values_are_missing():
     np.testing.assert_array_equal(data.values, [[[1], [np.nan]]])
 
 
-def test_data_too_wide_for_the_default_goes_to_basis_pursuit(key):
+def test_data_too_wide_for_the_default_goes_to_step_regression(key):
     wide = jn.Trajectories(np.arange(9), np.ones((9, 65)))
-    assert jax.eval_shape(lambda: jn.reconstruct(wide, key=key)).method == "AugmentedBP"
+    assert jax.eval_shape(lambda: jn.reconstruct(wide, key=key)).method == "StepRegression"

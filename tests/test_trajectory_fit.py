@@ -8,7 +8,7 @@ from scipy.linalg import expm
 from scipy.optimize import least_squares
 
 import jaxnet as jn
-from jaxnet.estimators.trajectory.method import called
+from jaxnet.estimators.bayesian import called
 
 NAMES, RUNS, TIMES = ("A", "B", "C"), 8, np.linspace(0, 3, 25)
 STARTS = np.random.default_rng(1).uniform(0.2, 2, (RUNS, 3))

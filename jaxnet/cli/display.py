@@ -9,9 +9,14 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
+import jaxnet as jn
+
 if TYPE_CHECKING:
+    from jaxnet.estimators.fit import Fit
     from jaxnet.estimators.trajectory.result import TrajectoryResult
     from jaxnet.metrics import Scores
+
+_EQUATIONS_SHOWN = 30
 
 # Without markup, a species called [Ca] prints as itself.
 _results = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -40,7 +45,20 @@ def progress(activity: str) -> Iterator[None]:
         display.advance(task)
 
 
-def show_reactions(fit: "TrajectoryResult") -> None:
+def show_fit(fit: "Fit") -> None:
+    count = len(fit.species)
+    say(f"Links called: {fit.links.sum()} of {count**2} pairs, self-links included")
+    if isinstance(fit, jn.TrajectoryResult):
+        _show_reactions(fit)
+    if fit.coefficients is not None:
+        say(fit.equations(fit.species[:_EQUATIONS_SHOWN], digits=3))
+        if count > _EQUATIONS_SHOWN:
+            say(f"... and {count - _EQUATIONS_SHOWN} more equations")
+    for note in fit.notes:
+        inform(f"Note: {note}")
+
+
+def _show_reactions(fit: "TrajectoryResult") -> None:
     say("Reactions, with standard errors and probabilities:")
     for reaction in fit.reactions:
         say(f"  {reaction}")

@@ -109,6 +109,11 @@ class Trajectories(eqx.Module):
         inside = jnp.diff(jnp.clip(times, self.perturbed[:, :1], self.perturbed[:, 1:]))
         return jnp.nan_to_num(divide(inside, jnp.diff(times))).astype(self.values.dtype)
 
+    @property
+    def faulty(self) -> Bool[Array, ""]:
+        """Whether traced data has a fault that an eager call would have refused."""
+        return jnp.isinf(self.values).any() | faulty_times(self.times).any()
+
     def with_values(self, values: Float[Array, "runs samples species"]) -> "Trajectories":
         """Plain trajectories of the same experiment."""
         plain = object.__new__(Trajectories)

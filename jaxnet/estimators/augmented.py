@@ -14,6 +14,7 @@ from jaxnet.core.status import Status
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.estimators.fit import Fit
 from jaxnet.estimators.method import Design, IntegralMethod, link_scores
+from jaxnet.estimators.prior import LogWeights
 from jaxnet.estimators.thresholds import RuleE, Threshold, WaveletMaxima
 from jaxnet.solvers.basis_pursuit import ADMMSimplex, Solution, basis_pursuit
 
@@ -75,11 +76,13 @@ class AugmentedBP(IntegralMethod):
             threshold=RuleE(),
         )
 
-    def problem(self, data: Trajectories, key: PRNGKeyArray) -> tuple[Array, Design]:
+    def problem(
+        self, data: Trajectories, key: PRNGKeyArray, prior: LogWeights | None = None
+    ) -> tuple[Array, Design]:
         """Steps A and B: the matrix Z, and the design whose `changes` are the right-hand sides."""
         rows = self.row_count(data)
         count, attenuation = self._random_block(rows)
-        design = self.design(data, extra_columns=1 + count)
+        design = self.design(data, prior, extra_columns=1 + count)
         dtype = design.integrals.dtype
         # Drawn in float32, so that a key gives the same problem in either precision.
         random = jax.random.normal(key, (rows, count), jnp.float32).astype(dtype)
@@ -89,10 +92,16 @@ class AugmentedBP(IntegralMethod):
         random = random * jnp.asarray(attenuation, dtype)
         return jnp.concatenate([offset, terms, random], axis=1), design
 
-    def fit(self, data: Trajectories, key: PRNGKeyArray) -> AugmentedFit:
-        z, design = self.problem(data, key)
-        solution = basis_pursuit(z, design.changes, self.solver, throw=False)
-        weights = solution.value[1 : 1 + len(design.dictionary)].T
+    def fit(self, data: Trajectories, key: PRNGKeyArray, prior: LogWeights | None) -> AugmentedFit:
+        z, design = self.problem(data, key, prior)
+        terms = slice(1, 1 + len(design.dictionary))
+
+        def solve(changes: Array, live: Array, favour: Array) -> Solution:
+            own = z.at[:, terms].multiply(favour[None]) * live[:, None]
+            return basis_pursuit(own, changes, self.solver, throw=False)
+
+        solution = design.by_target(solve)
+        weights = solution.value[terms].T
         strengths = divide(jnp.abs(weights), _sigma(weights, 1 if self.sigma == "node" else None))
         scores = link_scores(design.dictionary, strengths)
         k = self.threshold(scores)
@@ -100,6 +109,9 @@ class AugmentedBP(IntegralMethod):
         solved = ((solution.status == Status.OK) | (solution.status == Status.INACCURATE))[:, None]
         chosen = solved & (strengths > k[:, None])
         shrunk = jnp.where(chosen, weights * self._attenuations(design)[None], 0)
+        shrunk *= 1 if design.favour is None else design.favour
+        coefficients = jnp.where(chosen, _refit(design, chosen, shrunk) * design.units, 0)
+        slopes = jax.jacrev(lambda x: matmul(coefficients, design.dictionary(x)))(design.mean)
         return AugmentedFit(
             method=type(self).__name__,
             scores=jnp.where(solved, scores, jnp.nan),
@@ -107,7 +119,8 @@ class AugmentedBP(IntegralMethod):
             status=solution.status,
             dictionary=design.dictionary,
             findings=design.findings,
-            coefficients=jnp.where(chosen, _refit(design, chosen, shrunk) * design.units, 0),
+            coefficients=coefficients,
+            signs=jnp.sign(jnp.nan_to_num(slopes)).astype(jnp.int32),
             k=k,
             solution=solution,
         )
@@ -143,16 +156,16 @@ def _refit(design: Design, chosen: Bool[Array, "target terms"], shrunk: Array) -
     A slight ridge towards the shrunk values settles what nearly equal terms leave open.
     """
 
-    def refit_one(inputs: tuple[Array, Array, Array], most: int) -> Array:
-        change, chosen, shrunk = inputs
+    def refit_one(inputs: tuple[Array, ...], most: int) -> Array:
+        change, chosen, shrunk, ruled = inputs
         (places,) = jnp.nonzero(chosen, size=most, fill_value=len(chosen))
-        columns = design.integrals.at[:, places].get(mode="fill", fill_value=0)
+        columns = design.integrals.at[:, places].get(mode="fill", fill_value=0) * ruled[:, None]
         gram = matmul(columns.T, columns) + _RIDGE * jnp.eye(most, dtype=columns.dtype)
         residual = change - matmul(columns, shrunk[places])
         step = cho_solve(cho_factor(gram), matmul(residual, columns))
         return shrunk.at[places].add(step, mode="drop")
 
-    inputs, most = (design.changes.T, chosen, shrunk), min(design.integrals.shape)
+    inputs, most = (design.changes.T, chosen, shrunk, design.ruled), min(design.integrals.shape)
     usual = jax.vmap(lambda one: refit_one(one, min(most, _USUAL_TERMS)))(inputs)
     crowded = chosen.sum(axis=1).max() > _USUAL_TERMS
     return fall_back(crowded, lambda: jax.lax.map(lambda one: refit_one(one, most), inputs), usual)

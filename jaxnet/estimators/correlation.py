@@ -9,6 +9,7 @@ from jaxnet.core.status import Status
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.estimators.fit import Fit
 from jaxnet.estimators.method import IntegralMethod, link_scores
+from jaxnet.estimators.prior import LogWeights
 
 
 class Correlation(IntegralMethod):
@@ -23,15 +24,18 @@ class Correlation(IntegralMethod):
     def __check_init__(self) -> None:
         require_positive(self.cutoff, "cutoff", or_zero=True)
 
-    def fit(self, data: Trajectories, key: PRNGKeyArray) -> Fit:
-        design = self.design(data)
-        live = design.live[:, None]
+    def fit(self, data: Trajectories, key: PRNGKeyArray, prior: LogWeights | None) -> Fit:
+        design = self.design(data, prior)
 
-        def standardised(columns: Array) -> Array:
-            centred = jnp.where(live, columns - columns.mean(0, keepdims=True, where=live), 0)
-            return divide(centred, norm(centred, axis=0)[None])
+        def correlate(changes: Array, live: Array, favour: Array) -> Array:
+            def standardised(columns: Array) -> Array:
+                mean = columns.mean(0, keepdims=True, where=live[:, None])
+                centred = jnp.where(live[:, None], columns - mean, 0)
+                return divide(centred, norm(centred, axis=0)[None])
 
-        correlations = matmul(standardised(design.changes).T, standardised(design.integrals))
+            return matmul(standardised(design.integrals).T, standardised(changes)) * favour[:, None]
+
+        correlations = design.by_target(correlate).T
         scores = link_scores(design.dictionary, jnp.abs(correlations))
         finite = jnp.isfinite(correlations).all(axis=1)
         return Fit(

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 import equinox as eqx
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnet.core.dictionary import Dictionary
-from jaxnet.core.errors import InputError, require
+from jaxnet.core.errors import InputError, require, shortlist
 from jaxnet.estimators.preparation import Findings
+from jaxnet.estimators.reasons import Choice
 from jaxnet.kinetics.network import ReactionNetwork
 
 
@@ -26,6 +28,7 @@ class Fit(eqx.Module):
         probabilities: None where the method has none.
         signs: 1 or -1 where the source raises or lowers the target's rate of change, on average
             over the data, and 0 where the fit does not say. None where the method has none.
+        choice: What `reason` puts into words. None if the method was named.
     """
 
     method: str = eqx.field(static=True)
@@ -37,22 +40,32 @@ class Fit(eqx.Module):
     coefficients: Float[Array, "target terms"] | None = None
     probabilities: Float[Array, "target source"] | None = None
     signs: Int[Array, "target source"] | None = None
+    choice: Choice | None = None
 
     @property
     def species(self) -> tuple[str, ...]:
         return self.dictionary.species
 
     @property
+    def reason(self) -> str:
+        """Which method made this fit, and why."""
+        self.require_single()
+        return f"{self.method}, as asked." if self.choice is None else str(self.choice)
+
+    @property
     def notes(self) -> list[str]:
         """What the data could not tell."""
         self.require_single()
         notes, runs, species = self.findings.notes(self.species), self.findings.runs, self.species
-        if runs < len(species):
-            risk = ", and most of the links called can be false" * (self.probabilities is None)
+        if runs < len(species) and self.probabilities is None:
             notes.append(
                 f"Fewer runs ({runs}) than species ({len(species)}): different networks fit such "
-                f"data about equally well{risk}."
+                "data about equally well, and most of the links called can be false."
             )
+        if self.coefficients is not None:
+            silent = np.argwhere(np.asarray(self.links) & (np.asarray(self.signs) == 0))
+            if links := [f"{species[source]} -> {species[target]}" for target, source in silent]:
+                notes.append(f"Called, but given no term in the equations: {shortlist(links)}.")
         return notes
 
     @property

@@ -21,6 +21,7 @@ class IntegralForm(NamedTuple):
     integrals: Float[Array, "rows terms"]
     changes: Float[Array, "rows species"]
     live: Bool[Array, "rows"]
+    imposed: Bool[Array, "rows species"]
 
 
 def integral_form(
@@ -47,6 +48,7 @@ def integral_form(
     earlier = jnp.tril(run[:, None] == run[None]).astype(values.dtype)
     integrals = matmul(earlier, pieces) - overhang[:, None] * dictionary(values[chosen].T).T
     changes = values[chosen] - values[run * samples + data.usable.argmax(axis=1)[run]]
+    changes -= data.drift.reshape(values.shape)[chosen]
 
     def spanned(totals: Array) -> Array:
         if span is not None:
@@ -54,7 +56,7 @@ def integral_form(
             totals -= jnp.where(same_run[:, None], jnp.roll(totals, span, axis=0), 0)
         return jnp.where(live[:, None], totals, 0)
 
-    return IntegralForm(spanned(integrals), spanned(changes), live)
+    return IntegralForm(spanned(integrals), spanned(changes), live, data.imposed[run])
 
 
 def _choose(available: Bool[Array, "samples"], rows: int) -> tuple[Array, Array]:

@@ -1,22 +1,26 @@
 """The interface of a method, and the part that those on the integral form share."""
 
 import abc
-from collections.abc import Sequence
-from typing import Any, NamedTuple, get_args
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar, get_args
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxnet.core.arrays import as_floats, divide, norm, require_positive
+from jaxnet.core.arrays import as_floats, divide, matmul, norm, require_positive
 from jaxnet.core.dictionary import Dictionary
 from jaxnet.core.errors import require, require_count
-from jaxnet.core.trajectories import Trajectories, faulty_times
+from jaxnet.core.trajectories import Trajectories
 from jaxnet.estimators.blocks import DEFAULT_BLOCKS, Block, frozen
 from jaxnet.estimators.fit import Fit
 from jaxnet.estimators.integral_form import Quadrature, integral_form
 from jaxnet.estimators.preparation import Findings, prepare
+from jaxnet.estimators.prior import LogWeights
+
+T = TypeVar("T")
 
 _DEFAULT_ROWS = 500
 _DEFAULT_SPACING = 0.25  # of a species' mean magnitude
@@ -26,7 +30,7 @@ _MAX_ENTRIES = 100_000_000
 
 class Method(eqx.Module):
     @abc.abstractmethod
-    def fit(self, data: Trajectories, key: PRNGKeyArray) -> Fit:
+    def fit(self, data: Trajectories, key: PRNGKeyArray, prior: LogWeights | None) -> Fit:
         """A pure function of arrays. Users call `reconstruct`, which compiles and checks it."""
 
 
@@ -39,6 +43,17 @@ class Design(NamedTuple):
     units: Float[Array, "species terms"]  # turns a coefficient here into one in the data's units
     live: Bool[Array, "rows"]
     findings: Findings
+    mean: Float[Array, "species"]  # the mean state
+    ruled: Bool[Array, "target rows"]  # live, and not from a run that clamps the target
+    favour: Float[Array, "target terms"] | None  # from the prior; None if all targets are alike
+
+    def by_target(self, solve: Callable[[Array, Array, Array], T]) -> T:
+        """`solve(changes, live rows, factors on the terms)`, with the targets on the last axis."""
+        if self.favour is None:
+            return solve(self.changes, self.live, jnp.ones_like(self.units[0]))
+        inputs = self.changes.T[..., None], self.ruled, self.favour
+        each = jax.lax.map(lambda one: solve(*one), inputs)
+        return jax.tree.map(lambda leaf: jnp.moveaxis(leaf[..., 0], 0, -1), each)
 
 
 class IntegralMethod(Method):
@@ -84,25 +99,32 @@ class IntegralMethod(Method):
         )
         return self.rows or min(available, _DEFAULT_ROWS)
 
-    def design(self, data: Trajectories, extra_columns: int = 0) -> Design:
+    def design(
+        self, data: Trajectories, prior: LogWeights | None = None, extra_columns: int = 0
+    ) -> Design:
         rows, count = self.row_count(data), len(data.names)
         _check_size(rows, count, sum(block.size(count) for block in self.blocks), extra_columns)
         prepared = prepare(data)
         findings = prepared.findings._replace(trendless=prepared.findings.trendless & self.screen)
         spacing = self._spacing(prepared.scale)
         dictionary = Dictionary.join([b.dictionary(data.names, spacing) for b in self.blocks])
-        integrals, changes, live = integral_form(
-            prepared, dictionary, rows, self.quadrature, self.span
+        integrals, changes, live, imposed = integral_form(
+            prepared.with_edges(data.is_input) if data.inputs else prepared,
+            dictionary,
+            rows,
+            self.quadrature,
+            self.span,
         )
 
         unfit = _any_of(dictionary.reads, findings.flat)
         unfit |= _any_of(dictionary.needs_concentrations, findings.signed)
         integrals = jnp.where(unfit[None], 0, integrals)
-        changes = jnp.where(findings.trendless[None], 0, changes)
+        changes = jnp.where(findings.trendless[None] | imposed, 0, changes)
         # Traced data has not been checked, and NaN carries its faults through to the status.
-        faulty = jnp.isinf(data.values).any() | faulty_times(data.times).any()
-        changes = jnp.where(faulty, jnp.nan, changes)
+        changes = jnp.where(data.faulty, jnp.nan, changes)
         term_norms, change_norms = norm(integrals, axis=0)[None], norm(changes, axis=0)[None]
+        if prior is None and data.clamped is not None:
+            prior = jnp.zeros((count, count), changes.dtype)
         return Design(
             dictionary=dictionary,
             integrals=divide(integrals, term_norms),
@@ -110,6 +132,9 @@ class IntegralMethod(Method):
             units=divide(change_norms.T, term_norms),
             live=live,
             findings=findings._replace(undefined=~jnp.isfinite(term_norms[0])),
+            mean=prepared.values.mean(axis=(0, 1), where=prepared.usable[..., None]),
+            ruled=live[None] & ~imposed.T,
+            favour=None if prior is None else _favour(dictionary, prior),
         )
 
     def _spacing(self, scale: Array) -> Array:
@@ -126,6 +151,12 @@ def link_scores(dictionary: Dictionary, strengths: Float[Array, "target terms"])
     terms, sources = np.nonzero(dictionary.reads)
     scores = jnp.zeros((len(strengths), len(dictionary.species)), strengths.dtype)
     return scores.at[:, sources].max(strengths[:, terms])
+
+
+def _favour(dictionary: Dictionary, prior: LogWeights) -> Float[Array, "target terms"]:
+    """The fourth root of the weights of a term's links, at most 2."""
+    logs = matmul(jnp.clip(prior, -1e4, 1e2), dictionary.reads.T.astype(prior.dtype))
+    return jnp.minimum(jnp.exp(logs / 4), 2)
 
 
 def _any_of(reads: Bool[np.ndarray, "terms species"], flags: Bool[Array, "species"]) -> Array:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnet.core.arrays import divide
@@ -26,6 +27,15 @@ class Findings(NamedTuple):
     steps: Int[Array, ""]  # usable ones, of positive length
     runs: Int[Array, ""]  # with such a step
     undefined: Bool[Array, "terms"] | None = None  # infinite or NaN somewhere on the data
+
+    def after_fit(self, links: Array, usable: Bool[Array, "steps runs"]) -> "Findings":
+        """For a method that takes gaps as they are, and tries to explain every species."""
+        return self._replace(
+            trendless=self.trendless & ~links.any(axis=1),
+            unusable=None,
+            steps=usable.sum(),
+            runs=usable.any(axis=0).sum(),
+        )
 
     def notes(self, species: Sequence[str]) -> list[str]:
         remarks = {
@@ -56,12 +66,32 @@ class Prepared(NamedTuple):
     steps: Float[Array, "runs samples"]  # the time since the usable sample before, or 0
     scale: Float[Array, "species"]  # the mean magnitude
     findings: Findings
+    imposed: Bool[Array, "runs species"]
+    drift: Float[Array, "runs samples species"]  # the change so far in perturbed steps
+
+    def with_edges(self, is_input: Bool[np.ndarray, "species"]) -> "Prepared":
+        """With the zero-length steps of `edges`, at which the inputs jump."""
+        ended = jnp.arange(2 * self.steps.shape[1] - 1) % 2 == 1
+        return self._replace(
+            values=edges(self.values, is_input[None, None], axis=1),
+            usable=edges(self.usable, False, axis=1),
+            steps=edges(self.steps, False, axis=1) * ended[None],
+            drift=edges(self.drift, False, axis=1),
+        )
+
+
+def edges(values: Array, held: Any, axis: int) -> Array:
+    """Before each sample but the first, a twin at its time in which the `held` have not moved."""
+    places = np.arange(1, 2 * values.shape[axis])
+    return jnp.where(
+        held, jnp.take(values, (places - 1) // 2, axis), jnp.take(values, places // 2, axis)
+    )
 
 
 def prepare(data: Trajectories) -> Prepared:
     times = data.run_times
     times = (times - times[:, :1]).astype(data.values.dtype)
-    values = jnp.where(jnp.isnan(times)[..., None], jnp.nan, data.values)
+    values = jnp.where(jnp.isnan(times)[..., None], jnp.nan, data.levels)
     low, high = jnp.nanmin(values, axis=(0, 1)), jnp.nanmax(values, axis=(0, 1))
     flat = ~(high - low > 4 * jnp.finfo(values.dtype).eps * jnp.abs(high))
     scale = jnp.where(flat, 1, jnp.nanmean(jnp.abs(values), axis=(0, 1)))
@@ -70,12 +100,14 @@ def prepare(data: Trajectories) -> Prepared:
     relative = values / scale[None, None]
     order = jnp.argsort(jnp.nanmean(relative, axis=(1, 2)))
     times, sampled = times[order], ~jnp.isnan(times[order])
-    filled = bridge_gaps(times, _pool_replicates(times, values[order]))
+    filled = bridge_gaps(times, pool_replicates(times, values[order]))
     usable = sampled & ~jnp.isnan(filled).any(axis=2)
     steps = jnp.pad(jnp.where(usable[:, :-1] & usable[:, 1:], jnp.diff(times), 0), ((0, 0), (1, 0)))
+    pushed = jnp.pad(data.pushed[order] > 0, ((0, 0), (1, 0))) & (steps > 0)
+    steps = jnp.where(pushed, 0, steps)
     findings = Findings(
         flat=flat,
-        trendless=~flat & _trendless(relative),
+        trendless=~flat & ~data.is_input & _trendless(relative),
         signed=~flat & (-low > jnp.abs(high) / 2),
         missing=jnp.sum(jnp.isnan(values[order]) & sampled[..., None]),
         unusable=jnp.sum(sampled & ~usable),
@@ -83,10 +115,11 @@ def prepare(data: Trajectories) -> Prepared:
         runs=jnp.sum(jnp.any(steps > 0, axis=1)),
     )
     filled = jnp.where(usable[..., None], filled, scale[None, None])
-    return Prepared(filled, usable, steps, scale, findings)
+    drift = jnp.cumsum(jnp.diff(filled, axis=1, prepend=0) * pushed[..., None], axis=1)
+    return Prepared(filled, usable, steps, scale, findings, data.imposed[order], drift)
 
 
-def _pool_replicates(times: Array, values: Array) -> Array:
+def pool_replicates(times: Array, values: Array) -> Array:
     """Samples at one time all get their mean."""
     moment = jnp.cumsum(jnp.diff(times, prepend=jnp.nan).ravel() != 0) - 1
     rows = values.reshape(len(moment), -1)
@@ -97,7 +130,7 @@ def _pool_replicates(times: Array, values: Array) -> Array:
     return (sums / counts)[moment].reshape(values.shape)
 
 
-def _neighbours(values: Array) -> tuple[Array, Array]:
+def neighbours(values: Array) -> tuple[Array, Array]:
     """The index of the nearest measurement at or before each sample, and at or after it.
 
     Where there is none it is the run's first or last sample, which is then NaN.
@@ -112,7 +145,7 @@ def bridge_gaps(times: Array, values: Array) -> Array:
     """Bridge gaps by straight lines. Nothing is extrapolated."""
     (t0, x0), (t1, x1) = (
         [jnp.take_along_axis(array, index, axis=1) for array in (times[..., None], values)]
-        for index in _neighbours(values)
+        for index in neighbours(values)
     )
     return x0 + divide(times[..., None] - t0, t1 - t0) * (x1 - x0)
 
@@ -123,7 +156,7 @@ def _trendless(values: Array) -> Bool[Array, "species"]:
     For white noise, the squares about each run's mean sum to half the squared successive
     differences, give or take sqrt(n - 2) variances. Runs of two samples cannot tell.
     """
-    earlier = jnp.take_along_axis(values, _neighbours(values)[0], axis=1)[:, :-1]
+    earlier = jnp.take_along_axis(values, neighbours(values)[0], axis=1)[:, :-1]
     roughness = jnp.nansum((values[:, 1:] - earlier) ** 2, axis=(0, 1)) / 2
     spread = jnp.nansum((values - jnp.nanmean(values, axis=1, keepdims=True)) ** 2, axis=(0, 1))
     counts = jnp.sum(~jnp.isnan(values), axis=1, dtype=values.dtype)

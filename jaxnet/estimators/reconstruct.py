@@ -1,7 +1,11 @@
 """From trajectories to a network."""
 
+import dataclasses
+from typing import Any
+
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
@@ -9,49 +13,74 @@ from jaxnet.core.arrays import is_traced, require_key
 from jaxnet.core.errors import InputError, require, shortlist
 from jaxnet.core.status import raise_on_failure
 from jaxnet.core.trajectories import Trajectories
-from jaxnet.estimators.augmented import AugmentedBP
+from jaxnet.estimators.choice import best_fit
 from jaxnet.estimators.fit import Fit
 from jaxnet.estimators.method import Method
-from jaxnet.estimators.trajectory.method import TrajectoryFit
+from jaxnet.estimators.prior import LogWeights, log_weights
 
 _FEWEST_STEPS = 4
 
 
 def reconstruct(
-    data: Trajectories, method: Method | None = None, *, key: PRNGKeyArray, throw: bool = True
+    data: Trajectories,
+    method: Method | None = None,
+    *,
+    key: PRNGKeyArray,
+    prior: Any = None,
+    throw: bool = True,
 ) -> Fit:
     """Find who drives whom, and by what kinetics.
 
     Args:
         data: The measurements.
-        method: By default `TrajectoryFit()`, or `AugmentedBP()` for data past its size limits.
-            `fit.method` names the one used.
+        method: By default the one of `TrajectoryFit` and `StepRegression` that predicts the data
+            better. `fit.reason` says which, and why.
         key: The source of randomness.
+        prior: A `Prior`, or a matrix [target, source] of the weights that one gives.
         throw: Whether an eager call raises on failure. Traced calls only set `status`.
     """
     require(isinstance(data, Trajectories), "data must be jaxnet.Trajectories(times, values).")
     require_key(key)
     runs, samples, _ = data.values.shape
     _require_steps(runs * (samples - 1), f"{runs} runs of {samples} samples")
-    method = method or (TrajectoryFit() if TrajectoryFit.takes(data) else AugmentedBP())
     require(
-        isinstance(method, Method), f"method must be an object like TrajectoryFit(): {method!r}."
+        isinstance(method, Method | None),
+        f"method must be an object like TrajectoryFit(): {method!r}.",
     )
+    # Plain, so that simulations, tables and arrays share one compiled program.
+    data, weights = data.with_values(data.values), log_weights(prior, data)
 
-    # As arrays, settings such as an attenuation can change without compiling again.
-    settings = jax.tree.map(lambda leaf: leaf if eqx.is_array(leaf) else np.float64(leaf), method)
-    fit = _fit(settings, data.times, data.values, data.names, key)
+    def fit_with(method: Method) -> Fit:
+        # As arrays, settings such as an attenuation can change without compiling again.
+        settings = jax.tree.map(
+            lambda leaf: leaf if eqx.is_array(leaf) else np.float64(leaf), method
+        )
+        return _fit(settings, data, key, weights)
+
+    fit = best_fit(data, fit_with) if method is None else fit_with(method)
     if throw and not is_traced(fit.status):
         _raise_on_failure(fit)
     return fit
 
 
 @eqx.filter_jit
-def _fit(
-    method: Method, times: jax.Array, values: jax.Array, names: tuple[str, ...], key: PRNGKeyArray
-) -> Fit:
-    # Taken apart, so that a `Simulation` and plain data share one compiled program.
-    return method.fit(Trajectories(times, values, names), key)
+def _fit(method: Method, data: Trajectories, key: PRNGKeyArray, prior: LogWeights | None) -> Fit:
+    # Otherwise XLA spends seconds folding sorts of data that a caller's `jit` closes over.
+    fit = method.fit(jax.lax.optimization_barrier(data), key, prior)
+    return (
+        fit if prior is None else _with_required(fit, (prior == jnp.inf) & ~jnp.isnan(fit.scores))
+    )
+
+
+def _with_required(fit: Fit, required: jax.Array) -> Fit:
+    return dataclasses.replace(
+        fit,
+        scores=jnp.where(required, jnp.nanmax(fit.scores), fit.scores),
+        links=fit.links | required,
+        probabilities=None
+        if fit.probabilities is None
+        else jnp.maximum(fit.probabilities, required),
+    )
 
 
 def _require_steps(steps: int, source: str) -> None:
@@ -63,7 +92,10 @@ def _require_steps(steps: int, source: str) -> None:
 
 
 def _raise_on_failure(fit: Fit) -> None:
-    _require_steps(int(fit.findings.steps), "without repeated times and missing values, the runs")
+    _require_steps(
+        int(fit.findings.steps),
+        "without repeated times, missing values and what the method leaves out, the runs",
+    )
     if fit.findings.undefined is not None and np.any(fit.findings.undefined):
         terms = fit.dictionary.terms
         labels = [terms[place].label() for place in np.flatnonzero(fit.findings.undefined)]

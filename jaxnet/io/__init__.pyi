@@ -9,6 +9,8 @@ from .nca import read_expression as read_expression
 from .nca import read_network as read_network
 from .nca import write_factorization as write_factorization
 from .nca import write_verdict as write_verdict
+from .priors import read_prior as read_prior
+from .priors import read_regulators as read_regulators
 from .saved import load_fit as load_fit
 from .saved import save_fit as save_fit
 from .sbml.reading import read_sbml as read_sbml

@@ -1,20 +1,17 @@
 """Tables with a row per link."""
 
 from collections.abc import Collection, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from jaxtyping import Bool
-from pyarrow import csv
 
 from jaxnet.core.errors import require, shortlist
 from jaxnet.core.names import SOURCE, TARGET, find_column, finder
 from jaxnet.estimators.fit import Fit
-from jaxnet.io.files import PathLike, atomically
-from jaxnet.io.tables import Table, as_text, read_table, write_table
+from jaxnet.io.files import PathLike
+from jaxnet.io.tables import Source, Table, as_text, read_table, write_table
 from jaxnet.metrics import Ranking
 
 MAX_SPECIES = 20_000
@@ -40,22 +37,7 @@ def write_links(fit: Fit, path: PathLike) -> None:
     }
     columns = {"source": names[source], "target": names[target]}
     columns |= {name: np.asarray(m).ravel()[order] for name, m in matrices.items() if m is not None}
-    if separator := {".csv": ",", ".tsv": "\t"}.get(Path(path).suffix.lower()):
-        _write_text(path, columns, separator, fit.species)
-    else:
-        write_table(path, list(columns), list(columns.values()))
-
-
-def _write_text(
-    path: PathLike, columns: dict[str, np.ndarray], separator: str, names: Sequence[str]
-) -> None:
-    """Arrow writes millions of rows far faster than pandas, but it quotes all text or none."""
-    table = pa.table({name: pa.array(column, from_pandas=True) for name, column in columns.items()})
-    quoting = "needed" if set("".join(names)) & set(f'{separator}"\r\n') else "none"
-    options = csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
-    with atomically(path) as draft, draft.open("wb") as file:
-        file.write(f"{separator.join(columns)}\n".encode())
-        csv.write_csv(table, file, options)
+    write_table(path, list(columns), list(columns.values()))
 
 
 def write_truth(links: Any, species: Sequence[str], path: PathLike) -> None:
@@ -64,7 +46,7 @@ def write_truth(links: Any, species: Sequence[str], path: PathLike) -> None:
     write_table(path, ["source", "target"], [as_text(species)[i] for i in (source, target)])
 
 
-def read_links(path: PathLike) -> Ranking:
+def read_links(path: Source) -> Ranking:
     """What `write_links` wrote. `called` may be absent, and unlisted pairs rank last."""
     table = read_table(
         path,
@@ -78,7 +60,7 @@ def read_links(path: PathLike) -> Ranking:
         table.refuse(table.texts(column) == "", column, "is no name")
     sources, targets = table.texts(source), table.texts(target)
     species = pd.Index(pd.concat([sources, targets]).unique())
-    require(len(species) <= MAX_SPECIES, f"{path} names more than {MAX_SPECIES:,} species.")
+    require(len(species) <= MAX_SPECIES, f"{table.path} names more than {MAX_SPECIES:,} species.")
     repeated = pd.MultiIndex.from_arrays([sources, targets]).duplicated()
     table.refuse(repeated, target, "is listed twice with this source")
     pairs = species.get_indexer(pd.Index(targets)), species.get_indexer(pd.Index(sources))
@@ -92,7 +74,7 @@ def read_links(path: PathLike) -> Ranking:
     return Ranking(scores, links if called >= 0 else None, tuple(species))
 
 
-def read_truth(path: PathLike, species: Sequence[str]) -> Bool[np.ndarray, "target source"]:
+def read_truth(path: Source, species: Sequence[str]) -> Bool[np.ndarray, "target source"]:
     """A known network, in the order of `species`.
 
     It takes the columns source (or regulator) and target, or no header and the source first.
@@ -107,7 +89,7 @@ def read_truth(path: PathLike, species: Sequence[str]) -> Bool[np.ndarray, "targ
     )
     if table.header:
         source, target, present = (find_column(table.header, k) for k in (SOURCE, TARGET, _PRESENT))
-        require(min(source, target) >= 0, f"{path}: the header needs both source and target.")
+        require(min(source, target) >= 0, f"{table.path}: the header needs both source and target.")
         if present < 0:
             _refuse_unfamiliar_flags(table, skip=(source, target))
     else:
@@ -120,7 +102,7 @@ def read_truth(path: PathLike, species: Sequence[str]) -> Bool[np.ndarray, "targ
     truth = np.zeros((len(species),) * 2, bool)
     truth[targets[real], sources[real]] = True
     table.refuse(~real & truth[targets, sources], target, "is listed both as a link and as none")
-    require(truth.any(), f"{path} lists no links.")
+    require(truth.any(), f"{table.path} lists no links.")
     return truth
 
 

@@ -1,6 +1,7 @@
 """The course of one group of runs: in their own units, and from one input level to the next."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -37,9 +38,9 @@ def follow(
     if imposed is not None:
         imposed = jnp.broadcast_to(imposed, runs.x0.shape)
 
-    def field(span: Array) -> Callable[[Array], Array]:
+    def field(span: Array, resting: Array | None = imposed) -> Callable[[Array], Array]:
         scaled = rates * span.astype(x0.dtype)
-        return lambda x: _unless(imposed, model(x, scaled))
+        return lambda x: _unless(resting, model(x, scaled))
 
     # A system may rest at zero until an input comes on, so its scale is taken with inputs on.
     driven = x0 if levels is None else x0.at[inputs].set(jnp.abs(levels).max(axis=-2).T)
@@ -47,8 +48,9 @@ def follow(
     scale = jax.lax.stop_gradient(_scale(_unless(imposed, x0), drift))
     accuracy = Accuracy(rtol, rtol * floor * scale, max_steps)
 
-    def solve(start: Array, times: Array) -> Path:
-        return _on_unit_interval(method, field, start, times, accuracy)
+    def solve(start: Array, times: Array, failed: Array | None = None) -> Path:
+        resting = imposed if failed is None or imposed is None else failed[..., None] | imposed
+        return _on_unit_interval(method, partial(field, resting=resting), start, times, accuracy)
 
     path = solve(x0, times) if levels is None else _stepwise(solve, x0, times, inputs, levels)
     if imposed is None:
@@ -77,7 +79,7 @@ def _on_unit_interval(
 
 
 def _stepwise(
-    solve: Callable[[Array, Array], Path],
+    solve: Callable[[Array, Array, Array], Path],
     x0: Float[Array, "species *runs"],
     times: Float[Array, "samples"],
     inputs: np.ndarray,
@@ -87,8 +89,10 @@ def _stepwise(
 
     def advance(last: Path, interval: tuple[Array, Array]) -> tuple[Path, Array]:
         ends, level = interval
-        path = solve(last.values.at[..., inputs].set(level).T, ends)
+        # A run that has failed rests, or it would use up the steps of every later interval.
         alive = last.status == Status.OK
+        start = jnp.where(alive[..., None], last.values.at[..., inputs].set(level), 1)
+        path = solve(start.T, ends, ~alive)
         state = jnp.where(alive[..., None], path.values[..., 1, :], jnp.nan)
         status = jnp.where(alive, path.status, last.status)
         return Path(state, status, jnp.where(alive, path.reached, last.reached)), state

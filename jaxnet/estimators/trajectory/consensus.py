@@ -11,12 +11,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxnet.core.arrays import einsum, in_turn
+from jaxnet.estimators.observations import Observations
 from jaxnet.estimators.trajectory import schedule
 from jaxnet.estimators.trajectory.linearisation import Estimate
-from jaxnet.estimators.trajectory.observations import Observations
 
 _MOST_SEARCHES = 8
-_DOUBT = 0.3
+_DOUBT, _MANY = 0.3, 8
 
 
 def search(
@@ -34,7 +34,9 @@ def search(
     # Tempered, since the searches sample the networks that fit far too sparsely for exact weights.
     weights = jnp.exp((deviances.min() - deviances) / (4 * species))
     found = einsum("c,cij->ij", weights, jnp.nan_to_num(-jnp.expm1(-ends.report.evidence.links)))
-    # One more voice stands for the networks that no search found. The fewer runs, the louder.
-    unfound = _DOUBT * jnp.maximum(jnp.sum(~observed.flat, dtype=found.dtype) / runs - 1, 1e-3)
+    # One more voice stands for the networks that no search found. The fewer runs, the louder,
+    # unless there are so few species that the searches can miss little.
+    varying = jnp.sum(~observed.flat, dtype=found.dtype)
+    unfound = _DOUBT * jnp.maximum((varying / runs - 1) * jnp.minimum(varying / _MANY, 1), 1e-3)
     best = jax.tree.map(lambda leaf: leaf[jnp.argmin(deviances)], ends)
     return best, -jnp.log1p(-found / (weights.sum() + unfound))

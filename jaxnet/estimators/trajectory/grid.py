@@ -28,8 +28,9 @@ class Grid(NamedTuple):
     def steps(self, gaps: Float[Array, "intervals runs"]) -> Float[Array, "steps runs"]:
         return jnp.diff(self.positions, axis=0) * self.by_step(gaps)
 
-    def by_step(self, values: Shaped[Array, "intervals runs"]) -> Shaped[Array, "steps runs"]:
-        return jnp.take_along_axis(values, self.intervals, axis=0, mode="clip")
+    def by_step(self, values: Shaped[Array, "intervals runs *rest"]) -> Array:
+        intervals = jnp.expand_dims(self.intervals, range(2, values.ndim))
+        return jnp.take_along_axis(values, intervals, axis=0, mode="clip")
 
     def at_samples(self, values: Float[Array, "nodes runs species"]) -> Array:
         return jnp.take_along_axis(values, self.sample_nodes[..., None], axis=0)

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxnet.core.arrays import matmul
+from jaxnet.estimators.observations import Observations
 from jaxnet.estimators.trajectory.grid import Grid, integrals
 from jaxnet.estimators.trajectory.model import BLOCK, Model
 from jaxnet.estimators.trajectory.noise import Noise
-from jaxnet.estimators.trajectory.observations import Observations
 from jaxnet.estimators.trajectory.slack import Slack
 from jaxnet.estimators.trajectory.vocabulary import Factors
 from jaxnet.solvers.chain import Blocks, Columns, Whitening, whitening
@@ -22,6 +22,7 @@ from jaxnet.solvers.chain import Blocks, Columns, Whitening, whitening
 # A state that is not measured is held near its estimate by this many variances. That damps the
 # iteration without moving its end.
 _UNMEASURED = 300.0
+_FREE = 1e10  # the slack in an equation that does not apply
 
 Nodes = Float[Array, "nodes runs species"]
 
@@ -104,6 +105,8 @@ def linearise(
     model, grid, states, noise, slack = estimate
     steps, factors = grid.steps(observed.gaps), model.factors(states)
     jacobian, half = model.jacobian(factors), steps[..., None, None] / 2
+    ruled = grid.by_step(observed.ruled)
+    half = half * ruled[..., None]
     eye = jnp.eye(model.species, dtype=states.dtype)[None, None]
     ahead, behind = eye - half * jacobian[1:], eye + half * jacobian[:-1]
 
@@ -114,10 +117,13 @@ def linearise(
     loose = _UNMEASURED * (variances.mean(axis=0) + first_slack[None] / 10)
     measured, residuals = grid.at_nodes(observed.measured), grid.at_nodes(residuals)
     variances = jnp.where(measured, grid.at_nodes(variances), loose[None])
+    if observed.imposed is not None:
+        variances = jnp.where(observed.imposed[None], 1 / _FREE, variances)
     sizes = jnp.where(exact, 0, slack.sizes(grid.intervals, steps))[..., None, None]
     # Steps after a run's end are cut loose from it.
     running = grid.by_step(observed.sampled[1:])[..., None, None]
     own = jnp.where(running, sizes * slack.covariance[None, None], eye)
+    own = jnp.where(ruled[..., None] & ruled[..., None, :], own, _FREE * eye)
     whiten = whitening(ahead, behind, variances, own)
 
     rises = model.combine(integrals(factors.values_of(model.chosen.term), steps))

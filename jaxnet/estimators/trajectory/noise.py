@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxnet.core.arrays import divide, einsum
-from jaxnet.estimators.trajectory.observations import Observations
+from jaxnet.estimators.observations import Observations
 
 # Until the main reactions stand, noise counts as at least this share of a species' range. Finer
 # detail would only be patched with false ones, and float32 could not weigh a swap of the strongest.

@@ -7,12 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from jaxnet.core.arrays import matmul
+from jaxnet.estimators.prior import LogWeights
 from jaxnet.estimators.trajectory.menu import Kind, Menu, menu
 from jaxnet.estimators.trajectory.model import Model
 from jaxnet.estimators.trajectory.vocabulary import MASS_ACTION, vocabulary
 
 BARRED = 1e6  # finite, so that sums and differences of prices stay numbers
 _OCCAM = 5.0  # for fitting a rate, which lands in about a twelfth of the range it might have had
+_REQUIRED = 7.0  # the log weight that a required link has in the search
+_CHEAPEST = 8.0  # at less, a favoured link would gather terms that only fit the noise
 _RARE = [Kind.INHIBITION, Kind.OTHER_TERM, Kind.OTHER_REACTION]
 _ELEMENTARY = [Kind.CONVERSION, Kind.BINDING, Kind.DISSOCIATION]
 
@@ -44,6 +48,16 @@ class Prices(NamedTuple):
             reverse=2 * jnp.log(jnp.maximum((unpaired + 1) / (pairs + 1), 0.25)) + _OCCAM,
         )
 
+    def of(self, candidates: Menu, prior: LogWeights | None) -> Float[Array, "candidates"]:
+        """A candidate's odds are multiplied by the weight of each link that it makes."""
+        price = self.by_kind[candidates.kind]
+        if prior is None:
+            return price
+        reads = vocabulary(candidates.species).reads.astype(price.dtype)
+        entries = candidates.entries(matmul(reads, jnp.clip(prior, -BARRED, _REQUIRED).T))
+        favour = 2 * (entries[2] + entries[3] - entries[0] - entries[1])
+        return jnp.clip(price - favour, jnp.minimum(price, _CHEAPEST), BARRED)
+
     def discount(self, price: Array, reverse_price: Array) -> Array:
         """For choosing a reaction with its reverse: the dearer of the two costs `self.reverse`."""
         dearer = jnp.maximum(price, reverse_price)
@@ -51,10 +65,10 @@ class Prices(NamedTuple):
         return jnp.where(dearer < BARRED, jnp.clip(dearer - self.reverse, 0, cheaper - 1), 0)
 
 
-def cost(model: Model) -> Float[Array, ""]:
+def cost(model: Model, prior: LogWeights | None) -> Float[Array, ""]:
     prices, chosen = Prices.learned(model), model.chosen
-    price, reverse = prices.by_kind[chosen.kind], menu(model.species)[chosen.reverse]
-    discount = _paired(model) * prices.discount(price, prices.by_kind[reverse.kind])
+    price, reverse = prices.of(chosen, prior), menu(model.species)[chosen.reverse]
+    discount = _paired(model) * prices.discount(price, prices.of(reverse, prior))
     return jnp.sum(price - discount / 2, where=model.slots > 0)
 
 

@@ -9,9 +9,9 @@ from jaxtyping import Array, Float, Int
 from jaxnet.core.arrays import einsum, matmul
 from jaxnet.core.dictionary import Dictionary
 from jaxnet.core.trajectories import Trajectories
+from jaxnet.estimators.observations import Frame, Observations
 from jaxnet.estimators.trajectory import units
 from jaxnet.estimators.trajectory.model import Model
-from jaxnet.estimators.trajectory.observations import Frame, Observations
 from jaxnet.estimators.trajectory.schedule import Progress
 from jaxnet.estimators.trajectory.vocabulary import MASS_ACTION
 
@@ -35,6 +35,7 @@ class Readout(NamedTuple):
     coefficient_errors: Float[Array, "target terms"]
     denoised: Float[Array, "runs samples species"]
     noise: Float[Array, "species"]
+    path_error: Float[Array, "species"]
     held_out_error: Float[Array, "species"]
     slots: Slots
 
@@ -58,8 +59,10 @@ def read_out(data: Trajectories, observed: Observations, end: Progress, scores: 
     smooth, sampled = grid.at_samples(states), observed.sampled[..., None]
     variance = jnp.mean(noise.variance(smooth), axis=(0, 1), where=observed.measured)
     denoised = jnp.where(sampled, smooth * frame.scale[None, None], jnp.nan)
-    denoised = denoised.swapaxes(0, 1)[jnp.argsort(frame.runs)][..., back]
+    denoised = denoised[:: 2 if data.inputs else 1].swapaxes(0, 1)  # without the edges
+    denoised = denoised[jnp.argsort(frame.runs)][..., back]
     slopes = model.jacobian(model.factors(smooth)).sum(axis=(0, 1), where=sampled[..., None])
+    exact = observed.flat | ~observed.measured.any(axis=(0, 1))
     return Readout(
         dictionary=terms.dictionary(data.names, halves),
         scores=scores[back][:, back],
@@ -67,8 +70,9 @@ def read_out(data: Trajectories, observed: Observations, end: Progress, scores: 
         coefficients=table.at[term].add(rates[:, None] * changes).T,
         coefficient_errors=table.at[term].set(coefficient_errors[:, back]).T,
         denoised=jnp.where(observed.flat[back][None, None], data.values, denoised),
-        noise=jnp.where(observed.flat, 0, jnp.sqrt(variance) * frame.scale)[back],
-        held_out_error=(end.held_out_error * frame.scale)[back],
+        noise=jnp.where(exact, 0, jnp.sqrt(variance) * frame.scale)[back],
+        path_error=(end.errors[0] * frame.scale)[back],
+        held_out_error=(end.errors[1] * frame.scale)[back],
         slots=Slots(term, changes, rates, rate_errors, half_errors, probabilities),
     )
 

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float
 from jaxnet.core.errors import shortlist
 from jaxnet.core.terms import Hill, Term
 from jaxnet.core.trajectories import Trajectories
-from jaxnet.estimators.fit import Fit
+from jaxnet.estimators.bayesian import BayesianFit
 from jaxnet.estimators.trajectory.diagnostics import conserved_totals
 from jaxnet.estimators.trajectory.readout import Slots
 from jaxnet.kinetics.network import ReactionNetwork
@@ -52,22 +52,20 @@ class FittedReaction(NamedTuple):
         return f"{self.scheme} at {law}, p = {self.probability:.2f}"
 
 
-class TrajectoryResult(Fit):
+class TrajectoryResult(BayesianFit):
     """A fit by `TrajectoryFit`. Its `scores` are -log(1 - probabilities).
 
     Attributes:
-        coefficient_errors: Standard errors, given the chosen network.
         denoised: The fitted states at every sample, measured or not.
-        noise: Each species' root mean square noise.
         held_out_error: Each species' root mean square error on every fifth run, predicted by a
             network that had not seen them, from fitted starts. A right network leaves about
             `noise`. NaN with fewer than five runs.
+        path_error: The same on all runs.
         look_alikes: Pairs of species that the data cannot tell apart.
     """
 
-    coefficient_errors: Float[Array, "target terms"] = eqx.field(kw_only=True)
     denoised: Trajectories = eqx.field(kw_only=True)
-    noise: Float[Array, "species"] = eqx.field(kw_only=True)
+    path_error: Float[Array, "species"] = eqx.field(kw_only=True)
     held_out_error: Float[Array, "species"] = eqx.field(kw_only=True)
     look_alikes: Bool[Array, "species species"] = eqx.field(kw_only=True)
     slots: Slots = eqx.field(kw_only=True)
@@ -110,6 +108,11 @@ class TrajectoryResult(Fit):
     @property
     def notes(self) -> list[str]:
         notes, names = super().notes, np.array(self.species)
+        if self.findings.runs < len(names):
+            notes.append(
+                f"Fewer runs ({self.findings.runs}) than species ({len(names)}): other networks "
+                "may fit such data about equally well."
+            )
         notes += [f"Conserved total: {weighted_sum(total)}." for total in self.conserved]
         if pairs := [" and ".join(names[p]) for p in np.argwhere(np.triu(self.look_alikes))]:
             notes.append(
@@ -123,12 +126,6 @@ class TrajectoryResult(Fit):
             notes.append(
                 "Held-out runs are predicted well outside the noise, so the equations are "
                 f"incomplete for: {shortlist(names[poor].tolist())}."
-            )
-        missed = np.sum(np.asarray(self.probabilities), where=~np.asarray(self.links))
-        if missed > np.sum(np.asarray(self.links)):
-            notes.append(
-                "The data is too thin to settle the network. More runs, from more varied starts, "
-                "would help most."
             )
         return notes
 

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxnet.core.arrays import choose
+from jaxnet.estimators.observations import Observations
 from jaxnet.estimators.trajectory import units
 from jaxnet.estimators.trajectory.grid import Grid
 from jaxnet.estimators.trajectory.linearisation import Estimate, Linearisation
 from jaxnet.estimators.trajectory.model import Model, Units
 from jaxnet.estimators.trajectory.noise import Noise
-from jaxnet.estimators.trajectory.observations import Observations
 from jaxnet.estimators.trajectory.prices import Offer, on_offer
 from jaxnet.estimators.trajectory.regression import Update, polish
 from jaxnet.estimators.trajectory.selection import Evidence, select
@@ -40,7 +40,7 @@ class Report(NamedTuple):
         return cls(evidence, jnp.eye(parameters, dtype=dtype), jnp.array(jnp.inf, dtype))
 
 
-def first_estimate(observed: Observations, first_units: Units) -> Estimate:
+def first_estimate(observed: Observations, first_units: Units, noise: Noise) -> Estimate:
     samples, runs, _ = observed.values.shape
     dtype = observed.values.dtype
     plain = Grid.of_samples(samples, runs, dtype)
@@ -48,9 +48,7 @@ def first_estimate(observed: Observations, first_units: Units) -> Estimate:
     need = jnp.where(observed.gaps > 0, early, 1e-3 * early)
     grid = plain.refined(need, extra=min(8 + samples // 4, _MOST_EXTRA_NODES))
     states = plain.interpolate(observed.values, grid)
-    return Estimate(
-        Model.empty(first_units), grid, states, Noise.guess(observed), Slack.guess(observed)
-    )
+    return Estimate(Model.empty(first_units), grid, states, noise, Slack.guess(observed))
 
 
 def advance(
@@ -67,7 +65,7 @@ def advance(
 
     def searched() -> tuple[Update, Report]:
         offered = on_offer(before.model.species, offer, observed.flat, observed.signed)
-        (model, forcing), evidence = select(linear, probes, offered, hold_units)
+        (model, forcing), evidence = select(linear, probes, offered, hold_units, observed.prior)
         model = model._replace(units=units.from_free_terms(model))
         return Update(model, forcing), report._replace(evidence=evidence)
 
@@ -83,6 +81,8 @@ def advance(
     deviations = jnp.sqrt(before.noise.variance(grid.at_samples(states)))
     signed = observed.signed | jnp.any(observed.values < -5 * deviations, axis=(0, 1))
     states = jnp.where(signed[None, None], states, jnp.maximum(states, 0))
+    if observed.imposed is not None:
+        states = jnp.where(observed.imposed[None], before.states, states)
     after = before._replace(model=model, states=states)
 
     freedom = linear.variances * jnp.mean(linear.on_states(probes) ** 2, axis=-1)

@@ -10,9 +10,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxnet.core.arrays import choose
+from jaxnet.estimators.observations import Observations
 from jaxnet.estimators.trajectory import units
 from jaxnet.estimators.trajectory.linearisation import Estimate, linearise
-from jaxnet.estimators.trajectory.observations import Observations
 from jaxnet.estimators.trajectory.prices import Offer, cost
 from jaxnet.estimators.trajectory.rounds import Report, advance
 
@@ -78,7 +78,7 @@ class Progress(NamedTuple):
     lowest: Float[Array, ""]  # the best's deviance, and at the end the final network's
     pace: Float[Array, "rounds"]  # the deviance of the first racer, by round
     report: Report
-    held_out_error: Float[Array, "species"]
+    errors: Float[Array, "2 species"]  # without slack: on all runs, and on the held-out ones
     key: PRNGKeyArray
 
 
@@ -93,7 +93,7 @@ def run(observed: Observations, estimate: Estimate, key: PRNGKeyArray) -> Progre
         lowest=jnp.array(jnp.inf, dtype),
         pace=jnp.zeros(max(stage.rounds for stage in _STAGES), dtype),
         report=Report.blank(estimate.model),
-        held_out_error=jnp.zeros(estimate.model.species, dtype),
+        errors=jnp.zeros((2, estimate.model.species), dtype),
         key=key,
     )
     return jax.lax.while_loop(lambda now: now.stage < len(_STAGES), partial(_step, observed), start)
@@ -106,7 +106,7 @@ def _step(observed: Observations, now: Progress) -> Progress:
     training = ~observed.held_out | final
     linear = linearise(observed, estimate, training, fine=final, exact=stage.job == Job.PREDICT)
 
-    deviance = linear.deviance + cost(estimate.model)
+    deviance = linear.deviance + cost(estimate.model, observed.prior)
     competes = stage.job <= Job.IMPROVE
     best, lowest = choose(
         competes & (deviance < now.lowest), (estimate, deviance), (now.best, now.lowest)
@@ -172,13 +172,14 @@ def _next_stage(observed: Observations, now: Progress) -> Progress:
     settled = units.settled(latest.model, observed.frame.scale, now.report.covariance)
     model = start.model._replace(units=choose(ended == Job.GAUGE, settled, start.model.units))
 
-    tested = observed.measured & observed.held_out[None, :, None]
-    error = jnp.sqrt(jnp.mean(latest.residuals(observed) ** 2, axis=(0, 1), where=tested))
+    tested = observed.measured & jnp.concatenate([observed.ruled[:1], observed.ruled])
+    squares, parts = latest.residuals(observed) ** 2, (True, observed.held_out[None, :, None])
+    errors = jnp.stack([squares.mean(axis=(0, 1), where=tested & part) for part in parts]) ** 0.5
     return now._replace(
         stage=now.stage + 1,
-        counters=Counters.fresh(error.dtype),
+        counters=Counters.fresh(errors.dtype),
         latest=start._replace(model=model),
         empty=empty,
         lowest=jnp.where(ended == Job.GAUGE, now.counters.deviance, now.lowest),
-        held_out_error=jnp.where(ended == Job.PREDICT, error, now.held_out_error),
+        errors=jnp.where(ended == Job.PREDICT, errors, now.errors),
     )

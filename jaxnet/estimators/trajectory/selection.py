@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxnet.core.arrays import matmul
+from jaxnet.estimators.prior import LogWeights
 from jaxnet.estimators.trajectory.linearisation import Linearisation
 from jaxnet.estimators.trajectory.menu import Menu, menu
 from jaxnet.estimators.trajectory.prices import BARRED, Prices, detours
@@ -31,12 +32,16 @@ class Evidence(NamedTuple):
 
 
 def select(
-    linear: Linearisation, probes: Columns, offered: Bool[Array, "candidates"], hold_units: Array
+    linear: Linearisation,
+    probes: Columns,
+    offered: Bool[Array, "candidates"],
+    hold_units: Array,
+    prior: LogWeights | None,
 ) -> tuple[Update, Evidence]:
     model = linear.estimate.model
     whole, dtype = menu(model.species), model.rates.dtype
     prices = Prices.learned(model)
-    base = jnp.where(offered, prices.by_kind[whole.kind], BARRED)
+    base = jnp.where(offered, prices.of(whole, prior), BARRED)
     pool, gains = screen(linear, probes, prices, base)
 
     place = jnp.zeros(len(whole), jnp.int32).at[pool].set(jnp.arange(len(pool), dtype=jnp.int32))
@@ -59,7 +64,9 @@ def select(
     strict = problem._replace(price=price + _SURCHARGE)
     evidence = -log_absence(strict, slots, jnp.concatenate(features, axis=1))
     of_links, of_slots = jnp.split(evidence, [model.species**2])
-    outside = jnp.where(offered, jnp.exp(jnp.minimum(gains - _SURCHARGE, 0) / 2), 0).at[pool].set(0)
+    outside = (
+        jnp.where(base < BARRED, jnp.exp(jnp.minimum(gains - _SURCHARGE, 0) / 2), 0).at[pool].set(0)
+    )
     of_links = of_links.reshape(model.species, -1) + _by_link(whole, outside)
     return linearised.update(steps, pool[slots], weights), Evidence(of_links, of_slots, gain)
 

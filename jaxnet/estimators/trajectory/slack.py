@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxnet.core.arrays import divide, einsum, matmul
+from jaxnet.estimators.observations import Observations
 from jaxnet.estimators.trajectory.noise import floors, ratio
-from jaxnet.estimators.trajectory.observations import Observations
 
 _EPOCHS = 8
 

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxnet.core.arrays import divide, matmul
+from jaxnet.estimators.observations import Observations
 from jaxnet.estimators.trajectory.model import Model, Units
-from jaxnet.estimators.trajectory.observations import Observations
 
 _UNKNOWN, _KNOWN = 2.0, 2.0**-20  # spreads of the prior
 

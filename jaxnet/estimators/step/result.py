@@ -1,0 +1,43 @@
+"""What `StepRegression` returns, and how it reads."""
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from jaxnet.core.errors import shortlist
+from jaxnet.estimators.bayesian import BayesianFit
+
+
+class StepResult(BayesianFit):
+    """A fit by `StepRegression`. Its `noise` is the error of predicting the next sample.
+
+    Attributes:
+        pushed: The probability that something besides the network acted on a species in a run.
+        push_end: Where no perturbation was named, how long after a run's start most such pushes
+            end. NaN if one was named, or if hardly any are found.
+        lag: How long a source takes to act. The equations leave it out.
+        crowded: The targets that have as many drivers and pushes as the search can hold.
+    """
+
+    pushed: Float[Array, "runs species"] = eqx.field(kw_only=True)
+    push_end: Float[Array, ""] = eqx.field(kw_only=True)
+    lag: Float[Array, ""] = eqx.field(kw_only=True)
+    crowded: Bool[Array, "species"] = eqx.field(kw_only=True)
+
+    @property
+    def notes(self) -> list[str]:
+        notes = super().notes
+        if np.isfinite(self.push_end):
+            notes.append(
+                "Something that the network does not explain acts on single species in single runs "
+                f"({np.sum(np.asarray(self.pushed) > 0.5)} cases), mostly for the first "
+                f"{self.push_end:.4g} units of time. The fit allows for that."
+            )
+        if self.lag > 0:
+            notes.append(
+                f"Drivers act with a lag of about {self.lag:.2g}, which the equations omit."
+            )
+        if self.crowded.any():
+            names = np.array(self.species)[np.asarray(self.crowded)].tolist()
+            notes.append(f"These may have more drivers than the search holds: {shortlist(names)}.")
+        return notes

@@ -1,0 +1,167 @@
+"""Sample the columns of a weighted regression, with its coefficients and noise integrated out.
+
+A choice lives in slots. Each in turn is emptied and refilled from all the columns, so one move can
+add, drop or swap. Every move is a few products with the table of columns. Under `vmap` over
+regressions that share the table, these become matrix products, and no Gram matrix is formed.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jaxnet.core.arrays import divide, matmul
+from jaxnet.solvers.subset import inverse_root
+
+
+class Table(NamedTuple):
+    """The last column is zero, and stands for an empty slot. A choice has one column per group."""
+
+    columns: Float[Array, "columns rows"]
+    ridge: Float[Array, "columns"]  # a coefficient's prior variance is the noise's, over this
+    group: Int[Array, "columns"]
+
+    @property
+    def empty(self) -> int:
+        return len(self.ridge) - 1
+
+
+class Target(NamedTuple):
+    """A regression with its weights applied, and its fixed columns projected out."""
+
+    values: Float[Array, "rows"]
+    roots: Float[Array, "rows"]  # of the weights
+    fixed: Float[Array, "fixed rows"]  # orthonormal, or zero
+    freedom: Float[Array, ""]
+
+    @classmethod
+    def of(cls, values: Array, weights: Array, fixed: Array, worth: float) -> "Target":
+        """Each row counts as `worth` independent ones."""
+        roots, basis = jnp.sqrt(weights), jnp.zeros_like(fixed)
+        for place, column in enumerate(fixed * roots[None]):
+            rest = column - matmul(matmul(basis, column), basis)
+            size = jnp.linalg.norm(rest)
+            basis = basis.at[place].set(
+                divide(rest, size) * (size > 1e-4 * jnp.linalg.norm(column))
+            )
+        freedom = jnp.maximum(jnp.sum(weights > 0, dtype=values.dtype) - len(fixed), 0)
+        bare = cls(values, roots, basis, worth * freedom)
+        return bare._replace(values=bare.reduced(values[None])[0])
+
+    def reduced(self, columns: Float[Array, "columns rows"]) -> Array:
+        weighted = columns * self.roots[None]
+        return weighted - matmul(matmul(weighted, self.fixed.T), self.fixed)
+
+
+class Span(NamedTuple):
+    """The regression on the chosen columns."""
+
+    slots: Int[Array, "slots"]
+    columns: Float[Array, "slots rows"]
+    covariance: Float[Array, "slots slots"]
+    residuals: Float[Array, "rows"]
+
+    def squares(self, target: Target) -> Float[Array, ""]:
+        """Of the residuals, with the ridge's penalty."""
+        return jnp.maximum(jnp.vdot(self.residuals, target.values), 1e-20)
+
+
+class Tally(NamedTuple):
+    """Over a sweep: the chance of each column, and of a slot's group leaving it."""
+
+    chosen: Float[Array, "columns"]
+    left: Float[Array, "slots"]
+
+
+def _span(table: Table, target: Target, slots: Array) -> tuple[Span, Array]:
+    """Also an orthonormal basis of the span."""
+    columns, ridge = target.reduced(table.columns[slots]), table.ridge[slots]
+    root = inverse_root(matmul(columns, columns.T) + jnp.diag(ridge))
+    basis = matmul(root, columns)
+    residuals = target.values - matmul(matmul(basis, target.values), basis)
+    return Span(slots, columns, matmul(root.T, root), residuals), basis
+
+
+def sweep(
+    table: Table, target: Target, log_odds: Float[Array, "columns"], slots: Array, key: PRNGKeyArray
+) -> tuple[Array, Tally]:
+    """Refill every slot once. `log_odds` are each column's prior odds of being chosen."""
+
+    def products(vectors: Float[Array, "vectors rows"]) -> Float[Array, "vectors columns"]:
+        return matmul(vectors * target.roots[None], table.columns.T)
+
+    start, basis = _span(table, target, slots)
+    # What is left of each column's square, ridge included, beside the fixed and chosen columns.
+    bend = matmul(table.columns**2, target.roots**2) + table.ridge
+    bend -= (products(jnp.concatenate([target.fixed, basis])) ** 2).sum(axis=0)
+
+    def move(state: tuple, draw: tuple[Array, Array]) -> tuple[tuple, Array]:
+        (now, bend, taken, chosen), (slot, uniform) = state, draw
+        old, variance = now.slots[slot], now.covariance[slot, slot]
+        now, freed = _without(now, target, slot, table.empty)
+        lever, slope = products(jnp.stack([freed, now.residuals]))
+        bend = jnp.maximum((bend + lever**2).at[old].set(1 / variance), table.ridge)
+        siblings = table.group == table.group[old]
+        taken &= ~siblings
+
+        share = jnp.minimum(slope**2 / (bend * now.squares(target)), 1 - 1e-5)
+        logs = jnp.where(taken, -jnp.inf, log_odds - target.freedom / 2 * jnp.log(1 - share))
+        # Any of the empty slots could take a column, so staying empty counts that many times.
+        logs = logs.at[-1].set(jnp.log(jnp.sum(now.slots == table.empty, dtype=logs.dtype)))
+        weights = jnp.exp(logs - logs.max()) * jax.lax.rsqrt(bend / table.ridge)
+        new, total = _draw(weights, uniform)
+
+        now, added = _with(now, target, slot, new, table)
+        bend -= products(added[None])[0] ** 2
+        taken |= table.group == table.group[new]
+        left = jnp.sum(weights, where=~siblings) / total
+        return (now, bend, taken, chosen + weights / total), left
+
+    taken = jnp.zeros(len(bend), bool).at[table.group[slots]].set(True)[table.group]
+    draws = jnp.arange(len(slots)), jax.random.uniform(key, slots.shape, jnp.float32)
+    (end, *_, chosen), left = jax.lax.scan(move, (start, bend, taken, 0 * bend), draws)
+    return end.slots, Tally(chosen, left)
+
+
+def _without(now: Span, target: Target, slot: Array, empty: int) -> tuple[Span, Array]:
+    """Also the direction that the span loses."""
+    shares = now.covariance[slot] * jax.lax.rsqrt(now.covariance[slot, slot])
+    freed = matmul(shares, now.columns)
+    return now._replace(
+        slots=now.slots.at[slot].set(empty),
+        covariance=now.covariance - jnp.outer(shares, shares),
+        residuals=now.residuals + freed * jnp.vdot(freed, target.values),
+    ), freed
+
+
+def _with(now: Span, target: Target, slot: Array, new: Array, table: Table) -> tuple[Span, Array]:
+    """Also the direction that the span gains."""
+    column = target.reduced(table.columns[new][None])[0]
+    columns = now.columns.at[slot].set(column)
+    shares = -matmul(now.covariance, matmul(columns, column).at[slot].set(0)).at[slot].set(-1)
+    added = matmul(shares, columns)
+    size = jax.lax.rsqrt(jnp.maximum(jnp.vdot(added, column), 0) + table.ridge[new])
+    shares, added = shares * size, added * size
+    return Span(
+        slots=now.slots.at[slot].set(new),
+        columns=columns,
+        covariance=now.covariance + jnp.outer(shares, shares),
+        residuals=now.residuals - added * jnp.vdot(added, target.values),
+    ), added
+
+
+def _draw(weights: Float[Array, "columns"], uniform: Array) -> tuple[Array, Array]:
+    """A column, and the weights' sum. Two short running sums are much faster than one long one."""
+    blocks = jnp.pad(weights, (0, -len(weights) % 32)).reshape(-1, 32)
+
+    def pick(weights: Array, point: Array) -> tuple[Array, Array]:
+        starts = jnp.cumsum(weights) - weights
+        place = jnp.max(
+            jnp.arange(len(weights)), where=(starts <= point) & (weights > 0), initial=0
+        )
+        return place.astype(jnp.int32), jnp.maximum(point - starts[place], 0)
+
+    sums = blocks.sum(axis=1)
+    block, rest = pick(sums, uniform.astype(sums.dtype) * sums.sum())
+    return 32 * block + pick(blocks[block], rest)[0], sums.sum()
