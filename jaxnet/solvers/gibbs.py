@@ -62,9 +62,10 @@ class Span(NamedTuple):
     covariance: Float[Array, "slots slots"]
     residuals: Float[Array, "rows"]
 
-    def squares(self, target: Target) -> Float[Array, ""]:
-        """Of the residuals, with the ridge's penalty."""
-        return jnp.maximum(jnp.vdot(self.residuals, target.values), 1e-20)
+
+class State(NamedTuple):
+    slots: Int[Array, "slots"]
+    bend: Float[Array, "columns"]  # each one's square beside the fixed and chosen, ridge included
 
 
 class Tally(NamedTuple):
@@ -72,6 +73,51 @@ class Tally(NamedTuple):
 
     chosen: Float[Array, "columns"]
     left: Float[Array, "slots"]
+
+
+def begin(table: Table, target: Target, slots: Int[Array, "slots"]) -> State:
+    """Rounding builds up in a state, so begin anew every few sweeps."""
+    basis = jnp.concatenate([target.fixed, _span(table, target, slots)[1]])
+    squares = matmul(table.columns**2, target.roots**2) + table.ridge
+    return State(slots, squares - jnp.sum(_products(table, target, basis) ** 2, axis=0))
+
+
+def sweep(
+    table: Table, target: Target, log_odds: Float[Array, "columns"], state: State, key: PRNGKeyArray
+) -> tuple[State, Tally]:
+    """Refill every slot once. `log_odds` are each column's prior odds of being chosen."""
+
+    def move(carried: tuple, draw: tuple[Array, Array]) -> tuple[tuple, Array]:
+        (now, bend, slope, taken, chosen), (slot, uniform) = carried, draw
+        old, variance = now.slots[slot], now.covariance[slot, slot]
+        now, freed = _without(now, target, slot, table.empty)
+        lever, siblings = _products(table, target, freed), table.group == table.group[old]
+        bend = jnp.maximum((bend + lever**2).at[old].set(1 / variance), table.ridge)
+        slope += lever * jnp.vdot(freed, target.values)
+        taken &= ~siblings
+
+        # The residuals' squares, with the ridge's penalty.
+        squares = jnp.maximum(jnp.vdot(now.residuals, target.values), 1e-20)
+        share = jnp.minimum(slope**2 / (bend * squares), 1 - 1e-5)
+        logs = jnp.where(taken, -jnp.inf, log_odds - target.freedom / 2 * jnp.log(1 - share))
+        # Any of the empty slots could take a column, so staying empty counts that many times.
+        logs = logs.at[-1].set(jnp.log(jnp.sum(now.slots == table.empty, dtype=logs.dtype)))
+        weights = jnp.exp(logs - logs.max()) * jax.lax.rsqrt(bend / table.ridge)
+        new, total = _draw(weights, uniform)
+
+        now, added = _with(now, target, slot, new, table)
+        lever = _products(table, target, added)
+        bend, slope = bend - lever**2, slope - lever * jnp.vdot(added, target.values)
+        taken |= table.group == table.group[new]
+        left = jnp.sum(weights, where=~siblings) / total
+        return (now, bend, slope, taken, chosen + weights / total), left
+
+    (slots, bend), start = state, _span(table, target, state.slots)[0]
+    taken = jnp.zeros(len(bend), bool).at[table.group[slots]].set(True)[table.group]
+    first = start, bend, _products(table, target, start.residuals), taken, jnp.zeros_like(bend)
+    draws = jnp.arange(len(slots)), jax.random.uniform(key, slots.shape, jnp.float32)
+    (end, bend, *_, chosen), left = jax.lax.scan(move, first, draws)
+    return State(end.slots, bend), Tally(chosen, left)
 
 
 def _span(table: Table, target: Target, slots: Array) -> tuple[Span, Array]:
@@ -83,45 +129,9 @@ def _span(table: Table, target: Target, slots: Array) -> tuple[Span, Array]:
     return Span(slots, columns, matmul(root.T, root), residuals), basis
 
 
-def sweep(
-    table: Table, target: Target, log_odds: Float[Array, "columns"], slots: Array, key: PRNGKeyArray
-) -> tuple[Array, Tally]:
-    """Refill every slot once. `log_odds` are each column's prior odds of being chosen."""
-
-    def products(vectors: Float[Array, "vectors rows"]) -> Float[Array, "vectors columns"]:
-        return matmul(vectors * target.roots[None], table.columns.T)
-
-    start, basis = _span(table, target, slots)
-    # What is left of each column's square, ridge included, beside the fixed and chosen columns.
-    bend = matmul(table.columns**2, target.roots**2) + table.ridge
-    bend -= (products(jnp.concatenate([target.fixed, basis])) ** 2).sum(axis=0)
-
-    def move(state: tuple, draw: tuple[Array, Array]) -> tuple[tuple, Array]:
-        (now, bend, taken, chosen), (slot, uniform) = state, draw
-        old, variance = now.slots[slot], now.covariance[slot, slot]
-        now, freed = _without(now, target, slot, table.empty)
-        lever, slope = products(jnp.stack([freed, now.residuals]))
-        bend = jnp.maximum((bend + lever**2).at[old].set(1 / variance), table.ridge)
-        siblings = table.group == table.group[old]
-        taken &= ~siblings
-
-        share = jnp.minimum(slope**2 / (bend * now.squares(target)), 1 - 1e-5)
-        logs = jnp.where(taken, -jnp.inf, log_odds - target.freedom / 2 * jnp.log(1 - share))
-        # Any of the empty slots could take a column, so staying empty counts that many times.
-        logs = logs.at[-1].set(jnp.log(jnp.sum(now.slots == table.empty, dtype=logs.dtype)))
-        weights = jnp.exp(logs - logs.max()) * jax.lax.rsqrt(bend / table.ridge)
-        new, total = _draw(weights, uniform)
-
-        now, added = _with(now, target, slot, new, table)
-        bend -= products(added[None])[0] ** 2
-        taken |= table.group == table.group[new]
-        left = jnp.sum(weights, where=~siblings) / total
-        return (now, bend, taken, chosen + weights / total), left
-
-    taken = jnp.zeros(len(bend), bool).at[table.group[slots]].set(True)[table.group]
-    draws = jnp.arange(len(slots)), jax.random.uniform(key, slots.shape, jnp.float32)
-    (end, *_, chosen), left = jax.lax.scan(move, (start, bend, taken, 0 * bend), draws)
-    return end.slots, Tally(chosen, left)
+def _products(table: Table, target: Target, vectors: Float[Array, "*vectors rows"]) -> Array:
+    roots = jnp.expand_dims(target.roots, range(vectors.ndim - 1))
+    return matmul(vectors * roots, table.columns.T)
 
 
 def _without(now: Span, target: Target, slot: Array, empty: int) -> tuple[Span, Array]:

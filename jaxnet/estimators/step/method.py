@@ -5,7 +5,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxnet.core.arrays import divide
 from jaxnet.core.errors import require, require_count
 from jaxnet.core.status import Status
 from jaxnet.core.trajectories import Trajectories
@@ -15,7 +14,6 @@ from jaxnet.estimators.preparation import prepare
 from jaxnet.estimators.prior import LogWeights
 from jaxnet.estimators.step import chain, terms
 from jaxnet.estimators.step.design import Design
-from jaxnet.estimators.step.equations import refit
 from jaxnet.estimators.step.readout import read_out
 from jaxnet.estimators.step.result import StepResult
 
@@ -32,7 +30,7 @@ class StepRegression(BayesianMethod):
     It suits coarse samples, noise in the dynamics, perturbations, and thousands of species.
 
     Attributes:
-        sweeps: The length of the Markov chain. By default 300 for small data, down to 24 for large.
+        sweeps: The length of the Markov chain. By default 320 for small data, down to 24 for large.
     """
 
     sweeps: int | None = eqx.field(default=None, static=True, kw_only=True)
@@ -59,11 +57,13 @@ class StepRegression(BayesianMethod):
         findings = prepare(data).findings
         observed = observe(data, findings, prior)
         design, frame = Design.of(observed), observed.frame
-        sweeps = self.sweeps or min(max(600_000 // data.values.size, 24), 300)
-        posterior = chain.run(observed, design, sweeps, key)
+        sweeps = self.sweeps or min(max(500_000 // data.values.size, 24), 320)
+        posterior = chain.run(observed, design, -(-sweeps // chain.SWEEPS_PER_ROUND), key)
 
         own, back = jnp.eye(species, dtype=bool), jnp.argsort(frame.species)
-        scores = jnp.where(own, _self_scores(design, posterior)[None], -jnp.log(posterior.absence))
+        scores = jnp.where(
+            own, _self_scores(design, posterior.own)[None], -jnp.log(posterior.absence)
+        )
         faulty = data.faulty | jnp.isnan(scores).any()
         scores = jnp.where(faulty, jnp.nan, jnp.clip(scores, 0, _SURE))
         probabilities = -jnp.expm1(-scores) * jnp.where(own, 1, _TRUST)
@@ -82,9 +82,7 @@ class StepRegression(BayesianMethod):
         )
 
 
-def _self_scores(design: Design, posterior: chain.Posterior) -> Float[Array, "species"]:
-    """-log P(no self-link), by Schwarz's criterion beside the last draw's drivers."""
-    found = refit(design, posterior.settings, posterior.slots)
-    z = divide(found.coefficients[:, 1], found.errors[:, 1])
+def _self_scores(design: Design, z: Float[Array, "species"]) -> Array:
+    """-log P(no self-link), by Schwarz's criterion."""
     rows = jnp.sum(design.steps.length > 0, axis=1, dtype=z.dtype)
     return jax.nn.softplus((z**2 - jnp.log1p(rows)) / 2) * (z != 0)

@@ -49,6 +49,7 @@ def read_out(design: Design, posterior: Posterior, links: Array, frame: Frame) -
     noise = jnp.sqrt(divide(squares, jnp.sum(steps.length > 0, axis=1))) * frame.scale
     pushed = 1 - jnp.prod(1 - posterior.pushes, axis=1)
     by_end = jnp.append(_FEWEST_PUSHES - 1, jnp.sum(posterior.pushes > 0.5, axis=(0, 2)))
+    lagged = (settings.lag > LAGS[0]) & jnp.any(slots < LAWS * species)
     back = jnp.argsort(frame.species)
     return Readout(
         coefficients=coefficients,
@@ -57,7 +58,7 @@ def read_out(design: Design, posterior: Posterior, links: Array, frame: Frame) -
         noise=noise[back],
         pushed=pushed[back].T[jnp.argsort(frame.runs)],
         push_end=jnp.append(jnp.nan, design.pushes.ends)[jnp.argmax(by_end)] * steps.unit,
-        lag=jnp.where(settings.lag > LAGS[0], settings.lag * steps.unit, 0),
+        lag=jnp.where(lagged, settings.lag * steps.unit, 0),
         crowded=full[back],
     )
 

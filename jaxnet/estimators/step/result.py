@@ -35,7 +35,7 @@ class StepResult(BayesianFit):
             )
         if self.lag > 0:
             notes.append(
-                f"Drivers act with a lag of about {self.lag:.2g}, which the equations omit."
+                f"The fit lets drivers act with a lag of {self.lag:.2g}; the equations omit it."
             )
         if self.crowded.any():
             names = np.array(self.species)[np.asarray(self.crowded)].tolist()
