@@ -43,7 +43,7 @@ def test_demo(run, tmp_path):
 
 def test_simulate_reconstruct_score(run, tmp_path):
     run("simulate --noise 0.05 --runs 30 --out data.csv --truth truth.csv").check_returncode()
-    result = run("reconstruct data.csv --out links.csv")
+    result = run("reconstruct data.csv --method trajectory --out links.csv")
     assert "R + EGF -> Ra at (0.00" in result.stdout, result.stderr
     assert 0.9 < figure("held-out runs:", result.stdout) < 1.2
     assert pd.read_csv(tmp_path / "data.csv").shape == (750, 25)
@@ -54,9 +54,30 @@ def test_simulate_reconstruct_score(run, tmp_path):
 
 
 def test_two_public_files_as_one_experiment(run, public_data):
-    result = run("reconstruct --out links.csv", *public_data.glob("irma/switch_*.csv"))
+    result = run(
+        "reconstruct --method augmented --out links.csv", *public_data.glob("irma/switch_*.csv")
+    )
     assert "Fewer runs (2) than species (5)" in result.stderr
     assert figure("chance", run("score links.csv", public_data / "irma/network.tsv").stdout) == 0.4
+
+
+def test_dream4_with_its_perturbation_and_a_prior_into_every_format(run, tmp_path, public_data):
+    (tmp_path / "prior.csv").write_text("source,target,weight\nG1,G2,forbidden\n")
+    (tmp_path / "tfs.txt").write_text("\n".join(f"G{gene}" for gene in range(1, 10)))
+    outputs = "links.csv", "net.graphml", "net.sif", "model.xml", "fit.json", "net.png"
+    result = run(
+        "reconstruct --perturbed 0:500 --prior prior.csv --regulators tfs.txt"
+        + "".join(f" --out {name}" for name in outputs),
+        public_data / "dream4/insilico_size10_1_timeseries.tsv",
+    )
+    assert "Method: StepRegression, since a perturbation" in result.stdout, result.stderr
+    assert "5 runs" in result.stderr
+    starts = [(tmp_path / name).read_bytes()[:4] for name in outputs]
+    assert starts == [b"sour", b"<?xm", b"G1\ti", b"<?xm", b'{"fo', b"\x89PNG"]
+    scores = pd.read_csv(tmp_path / "links.csv").set_index(["source", "target"]).score
+    assert scores["G1", "G2"] == scores["G10", "G3"] == 0
+    truth = public_data / "dream4/DREAM4_GoldStandard_InSilico_Size10_1.tsv"
+    assert figure("AUPR", run("score links.csv", truth).stdout) > 0.6
 
 
 @pytest.mark.parametrize(
@@ -66,6 +87,7 @@ def test_two_public_files_as_one_experiment(run, public_data):
         ("reconstruct short.csv --out links.csv", "Too few samples"),
         ("reconstruct short.csv --out short.csv", "would be overwritten"),
         ("reconstruct short.csv --out nowhere/links.csv", "there is no folder nowhere"),
+        ("reconstruct short.csv --perturbed 500", "START:END"),
         ("score short.csv short.csv", "no header with the columns source"),
         ("simulate --window 0 --out data.csv", "window must be above 0"),
         ("simulate --runs 99999999 --out data.csv", "limited to"),

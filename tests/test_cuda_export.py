@@ -12,7 +12,7 @@ import jaxnet as jn
 
 def trial(key):
     data = jn.egfr_data(key=key, runs=4, samples=6)
-    fits = (jn.reconstruct(data, m, key=key) for m in (jn.AugmentedBP(), jn.TrajectoryFit()))
+    fits = (jn.reconstruct(data, m, key=key) for m in (jn.AugmentedBP(), None))
     return [jn.score(fit, jn.egfr().links).aupr for fit in fits]
 
 def regulators(key):

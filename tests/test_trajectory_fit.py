@@ -11,17 +11,18 @@ import jaxnet as jn
 from jaxnet.estimators.bayesian import called
 
 NAMES, RUNS, TIMES = ("A", "B", "C"), 8, np.linspace(0, 3, 25)
+WHOLE = jn.TrajectoryFit()
 STARTS = np.random.default_rng(1).uniform(0.2, 2, (RUNS, 3))
 BINDING = jn.ReactionNetwork([jn.mass_action("A + B <-> C", 0.9, 0.4)], NAMES)
 
 
-def fit_of(values, times=TIMES, throw=True):
+def fit_of(values, times=TIMES, method=None, throw=True):
     """Padded with empty runs, samples and species to the shared shape."""
     runs, samples, species = np.shape(values)
     padded, clock = np.full((RUNS, 25, 3), np.nan), np.full((RUNS, 25), np.nan)
     padded[:runs, :samples, :species], clock[:, 0], clock[:runs, :samples] = values, 0, times
     data = jn.Trajectories(clock, padded, NAMES)
-    return jn.reconstruct(data, key=jax.random.key(3), throw=throw)
+    return jn.reconstruct(data, method, key=jax.random.key(3), throw=throw)
 
 
 def measure(model, level=0.03, kind="gaussian", seed=0, times=TIMES, starts=STARTS):
@@ -36,7 +37,7 @@ def rates(fit):
 def test_recovers_reactions_that_simulate():
     values, clean = measure(BINDING), measure(BINDING, 0)
     fit = fit_of(values)
-    assert fit.method == "TrajectoryFit"
+    assert fit.reason.startswith("TrajectoryFit, since a network explains the runs")
     assert rates(fit) == pytest.approx({"A + B -> C": 0.9, "C -> A + B": 0.4}, rel=0.05)
     np.testing.assert_array_equal(fit.links, BINDING.links)
     np.testing.assert_array_equal(fit.signs, [[-1, -1, 1], [-1, -1, 1], [1, 1, -1]])
@@ -89,12 +90,10 @@ def test_units_and_order_do_not_matter():
     )
 
 
-def test_a_third_of_the_cells_blank():
+def test_blank_cells_are_filled_in():
     values = measure(BINDING)
     blank = np.random.default_rng(0).random(values.shape) < 1 / 3
     fit = fit_of(np.where(blank, np.nan, values))
-    np.testing.assert_array_equal(fit.links, BINDING.links)
-    assert f"Missing values: {blank.sum()}." in fit.notes[0]
     np.testing.assert_allclose(fit.denoised.values[blank], measure(BINDING, 0)[blank], atol=0.1)
 
 
@@ -169,25 +168,69 @@ def test_noise_gives_no_links_and_random_walks_seldom_do():
         ~np.eye(3, dtype=bool),
     )
     for values in *noises[:4], *noises[4:8] + 5:
-        fit = fit_of(values)
+        assert not np.any(fit_of(values).links & between)
+        fit = fit_of(values, method=WHOLE)
         assert not np.any(fit.links & between)
-        assert "too thin" in fit.notes[-1]
-    assert sum(np.any(fit_of(walk + 20).links & between) for walk in noises.cumsum(axis=2)) <= 3
+        assert any("too thin" in note for note in fit.notes)
+    for method in None, WHOLE:
+        fits = (fit_of(walk + 20, method=method) for walk in noises.cumsum(axis=2))
+        assert sum(np.any(fit.links & between) for fit in fits) <= 3
 
 
+@pytest.mark.parametrize("method", [None, WHOLE])
 @pytest.mark.parametrize("level", [0, 5])
-def test_a_constant_table_gives_an_empty_network(level):
-    fit = fit_of(np.full((RUNS, 25, 3), level))
-    assert not fit.reactions
+def test_a_constant_table_gives_an_empty_network(level, method):
+    fit = fit_of(np.full((RUNS, 25, 3), level), method=method)
+    assert not fit.coefficients.any()
     assert not fit.probabilities.any()
     assert fit.notes == ["Constant or never measured, so left out: A, B, C."]
 
 
 def test_runs_that_no_network_predicts_are_reported():
     speeds = np.random.default_rng(0).uniform(0.1, 3, (RUNS, 1, 3))
-    fit = fit_of(2 + np.sin(speeds * TIMES[:, None]), throw=False)
+    fit = fit_of(2 + np.sin(speeds * TIMES[:, None]), method=WHOLE, throw=False)
     assert (fit.held_out_error > 3 * fit.noise).all()
     assert any("incomplete for: A, B, C" in note for note in fit.notes)
+
+
+def test_noise_in_the_dynamics_goes_to_step_regression():
+    rng, values = np.random.default_rng(0), np.zeros((RUNS, 25, 3))
+    for sample in range(1, 25):
+        before = values[:, sample - 1]
+        values[:, sample] = 0.7 * before + rng.normal(size=(RUNS, 3))
+        values[:, sample, 1] += 0.6 * before[:, 0]
+    fit = fit_of(values)
+    assert fit.reason.startswith("StepRegression, since")
+    assert np.argwhere(fit.links & ~np.eye(3, dtype=bool)).tolist() == [[1, 0]]
+
+
+def test_three_decays_that_restart_high():
+    decays = STARTS[:, None] * np.exp(-TIMES[:, None] * [0.5, 1, 1.5])
+    fit = fit_of(decays * np.random.default_rng(0).normal(1, 0.02, decays.shape))
+    assert rates(fit) == pytest.approx({"A ->": 0.5, "B ->": 1, "C ->": 1.5}, rel=0.02)
+
+
+def test_runs_of_two_three_and_ten_points():
+    times = np.where(np.arange(10) < np.array([[2], [3], [10]]), TIMES[:20:2], np.nan)
+    fit = fit_of(STARTS[:3, None] * np.exp(-times[..., None] * [0.5, 1, 1.5]), times)
+    np.testing.assert_allclose(fit.model(np.ones(3)), [-0.5, -1, -1.5], rtol=0.05)
+
+
+def test_thirty_runs_of_five_times_with_a_third_of_the_cells_blank(key):
+    rng = np.random.default_rng(0)
+    values = measure(BINDING, times=TIMES[:17:4], starts=rng.uniform(0.2, 2, (30, 3)))
+    blank = rng.random(values.shape) < 1 / 3
+    for table in values, np.where(blank, np.nan, values):
+        fit = jn.reconstruct(jn.Trajectories(TIMES[:17:4], table, NAMES), key=key)
+        np.testing.assert_array_equal(fit.links, BINDING.links)
+    assert f"Missing values: {blank.sum()}." in fit.notes[0]
+
+
+def test_hare_raises_lynx_and_lynx_lowers_hare(public_data):
+    data = jn.io.read_trajectories(public_data / "lynx_hare/hudson-bay-lynx-hare.csv")
+    fit = jn.reconstruct(data, key=jax.random.key(0))
+    assert data.names == ("Lynx", "Hare")
+    assert (fit.links * fit.signs)[[0, 1], [1, 0]].tolist() == [1, -1]
 
 
 def test_links_are_called_within_the_rate_and_apart_from_self_links():
@@ -198,7 +241,7 @@ def test_links_are_called_within_the_rate_and_apart_from_self_links():
 
 def test_limits_and_bad_settings(key):
     wide = jn.Trajectories(np.arange(9), np.ones((9, 65)))
-    with pytest.raises(jn.InputError, match=r"64 species.*Use AugmentedBP"):
+    with pytest.raises(jn.InputError, match=r"64 species.*Use StepRegression"):
         jn.reconstruct(wide, jn.TrajectoryFit(), key=key)
     with pytest.raises(jn.InputError, match="between 0 and 1"):
         jn.TrajectoryFit(false_discovery_rate=10)

@@ -38,17 +38,20 @@ def test_a_batch_of_every_kind_of_network_survives_a_bad_item(key):
     assert jnp.median(scores.precision) > 0.9
     with pytest.raises(jn.InputError, match="batch"):
         fits.equations()
+    first = jax.tree.map(lambda leaf: leaf[0], fits)
+    assert first.reason.startswith("TrajectoryFit")
+    np.testing.assert_array_equal(first.model.links, first.links)
 
 
 @pytest.mark.usefixtures("float32")
 def test_thin_data_gives_doubt_and_a_note(key):
     truths, times, values = experiments(runs=2, size=10)
     for truth, one in zip(truths, values, strict=True):
-        fit = jn.reconstruct(jn.Trajectories(times, one), key=key, throw=False)
+        fit = jn.reconstruct(jn.Trajectories(times, one), jn.TrajectoryFit(), key=key, throw=False)
         assert fit.probabilities.dtype == np.float32
         assert np.sum(fit.links & ~truth) <= 2
         assert fit.probabilities.max() < 0.9
-        assert "too thin" in fit.notes[-1]
+        assert any("too thin" in note for note in fit.notes)
 
 
 def test_the_gpus_path_reports_a_fit_that_does_not_converge(key, monkeypatch):

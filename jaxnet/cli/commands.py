@@ -42,7 +42,7 @@ def demo(
         exact = jn.egfr_data(key=data_key, noise=noise)
         data = jn.Trajectories(exact.times, exact.values.astype("float32"), exact.names)  # faster
     methods = {
-        "TrajectoryFit": None,
+        "TrajectoryFit": jn.TrajectoryFit(),
         "Paper": jn.AugmentedBP.paper(),
         "Correlation": jn.Correlation(),
     }
@@ -55,7 +55,7 @@ def demo(
 
     say(f"\nScores, without the drivers of the hub {HUB}, as in the paper:")
     show_scores(scores)
-    say(f"\nEquations, by {best.method}, the default method:")
+    say(f"\nEquations, by {best.method}:")
     for species in ("Ra", "RPL", "Shc"):
         say(f"  true   {model.equations([species], digits=3)}")
         say(f"  found  {best.equations([species], digits=3)}\n")
