@@ -117,6 +117,7 @@ def test_a_faulty_experiment_is_refused(done, message):
         (jn.Prior(required=[("A", "B")], regulators=["C"]), "not from a regulator"),
         (jn.Prior(required=[("A", "u")]), "nothing drives an input"),
         (jn.Prior(weights={("A", "B"): -1}), "0 or more"),
+        (1 - np.eye(4), "diagonal is 0"),
         (np.ones((3, 3)), r"shape \(4, 4\)"),
     ],
 )
@@ -130,7 +131,8 @@ def test_priors_from_files(tmp_path, experiment):
     path.write_text(
         "Known\nTF;Target;Weight\na;B;Required\nB;C;0,5\nC;A;forbidden\nZ;A;3\nB;C;0,5\n"
     )
-    weights = jn.io.read_prior(path, names).matrix(experiment)
+    with pytest.warns(UserWarning, match="skipped: Z"):
+        weights = jn.io.read_prior(path, names).matrix(experiment)
     assert (weights[1, 0], weights[2, 1], weights[0, 2], np.sum(weights != 1)) == (
         np.inf,
         0.5,
@@ -146,4 +148,16 @@ def test_priors_from_files(tmp_path, experiment):
         with pytest.raises(jn.InputError, match=message):
             jn.io.read_prior(path, names)
     path.write_text('# A is left out\nregulator\nc\nZ\n\n"B"\n')
-    assert jn.io.read_regulators(path, names) == ["B", "C"]
+    with pytest.warns(UserWarning, match=r"skipped: Z\."):
+        assert jn.io.read_regulators(path, names) == ["B", "C"]
+    path.write_text("A C # and not B\n")
+    assert jn.io.read_regulators(path, names) == ["A", "C"]
+    path.write_text("gene,is_tf\nA,yes\nB,no\n")
+    with pytest.raises(jn.InputError, match="line 3"):
+        jn.io.read_regulators(path, names)
+
+
+def test_iterators_and_masks_are_not_lost(experiment):
+    assert jn.Prior(forbidden=zip("A", "B", strict=True)).matrix(experiment)[1, 0] == 0
+    runs = [np.ma.masked_less([[1], [-9]], 0), np.ones((3, 1))]
+    assert np.isnan(jn.Trajectories([range(2), range(3)], runs).values[0, 1, 0])

@@ -42,7 +42,7 @@ def test_the_chances_match_enumeration(worth, key):
     table = gibbs.Table(
         jnp.pad(columns, ((0, 1), (0, 0))), jnp.append(ridge, 1), jnp.array([*GROUPS, 4])
     )
-    target = gibbs.Target.of(jnp.array(values), jnp.array(weights), jnp.array(fixed), worth)
+    target = gibbs.Target.of(jnp.array(values), jnp.array(weights), jnp.array(fixed), 0.0, worth)
     start = gibbs.begin(table, target, jnp.full(5, table.empty, jnp.int32))
     end, tally = jax.lax.scan(
         lambda state, key: gibbs.sweep(table, target, jnp.append(log_odds, 0), state, key),

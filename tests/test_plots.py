@@ -66,7 +66,7 @@ def test_network_tells_signs_and_confidence():
     assert isinstance(arrow.get_arrowstyle(), ArrowStyle.CurveFilledB)
     assert to_hex(bar.get_edgecolor()) == SIGN_COLOURS[-1]
     assert arrow.get_linewidth() > bar.get_linewidth()
-    assert {"ByHand: 2 links among 2 species", "inhibits itself", "p = 0.5"} <= texts(figure)
+    assert {"ByHand: 2 links among 2 species", "decays", "p = 0.5"} <= texts(figure)
 
 
 def test_network_layout_repeats_and_keeps_names_apart():

@@ -20,7 +20,7 @@ NAMES, TIMES = ("=A1", "NF-κB <b>"), np.linspace(0, 3, 13)
 def fit():
     a = np.random.default_rng(0).uniform(1, 2, (6, 1)) * np.exp(-0.8 * TIMES)
     data = jn.Trajectories(TIMES, np.stack([a, 3 - a], axis=-1), NAMES)
-    own = [jn.Term.custom("wave", jnp.sin, NAMES[0]), jn.Term.formula(call("minus", NAMES[1], 9.0))]
+    own = [jn.Term.custom("wave", jnp.sin, NAMES[0]), jn.Term.formula(call("plus", NAMES[1], 9.0))]
     method = jn.AugmentedBP(blocks=[*jn.DEFAULT_BLOCKS, jn.OwnTerms(own)])
     return jn.reconstruct(data, method, key=jax.random.key(0))
 

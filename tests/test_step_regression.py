@@ -107,6 +107,42 @@ def test_no_step_spans_two_runs_and_noise_gives_no_links():
         assert not np.any(fit_of(noise + 6).links & BETWEEN)
 
 
+def test_noise_that_whole_samples_share_is_no_link():
+    rng, false = np.random.default_rng(0), 0
+    for loading in 0.03, 0.05, 0.15, 0.2:
+        own, shared = rng.normal(10, 0.3, (RUNS, SAMPLES, 5)), rng.normal(size=(RUNS, SAMPLES, 1))
+        fit = fit_of(own * np.exp(loading * shared))
+        false += np.sum(fit.links & BETWEEN)
+        assert "rise and fall together" in " ".join(fit.notes)
+    assert false <= 2
+    assert not fit_of(linear()).shared_noise
+
+
+def test_exact_data_gives_exact_rates_and_no_links():
+    rates = np.array([-0.1, -0.8, -6, 0.5, 3])
+    fit = fit_of(
+        np.random.default_rng(0).uniform(1, 3, (RUNS, 1, 5)) * np.exp(EVEN[..., None] * rates)
+    )
+    np.testing.assert_array_equal(fit.links, ~BETWEEN)
+    np.testing.assert_allclose(np.diag(fit.coefficients), rates, rtol=0.01)
+
+
+def test_samples_in_bursts_give_the_right_decay():
+    rng, times = np.random.default_rng(0), np.repeat([0, 2, 4, 6], 4) + np.tile(range(4), 4) / 100
+    values = 1 + rng.uniform(0, 3, (RUNS, 1, 5)) * np.exp(-0.5 * times[:, None])
+    fit = fit_of(values * rng.normal(1, 0.03, values.shape), times)
+    np.testing.assert_allclose(jax.jacfwd(fit.model)(jnp.ones(5)), -0.5 * np.eye(5), atol=0.12)
+
+
+def test_a_species_own_saturation_is_no_link():
+    rng = np.random.default_rng(0)
+    odds = rng.uniform(1, 40, (RUNS, 1, 5)) * np.exp(-EVEN[..., None] * np.linspace(0.7, 1.5, 5))
+    fit = fit_of(rng.normal(1, 0.03, odds.shape) / (1 + odds))
+    np.testing.assert_array_equal(fit.links, ~BETWEEN)
+    rest = jn.simulate(fit.model, np.full(5, 0.1), [0, 30]).values[0, 1]
+    np.testing.assert_allclose(rest, 1, atol=0.05)
+
+
 def test_runs_of_two_three_and_ten_points():
     times = np.where(np.arange(10) < np.array([[2], [3], [10]]), EVEN[:3, :10], np.nan)
     fit = fit_of(linear()[:3, :10], times)

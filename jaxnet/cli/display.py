@@ -47,7 +47,8 @@ def progress(activity: str) -> Iterator[None]:
 
 def show_fit(fit: "Fit") -> None:
     count = len(fit.species)
-    say(f"Links called: {fit.links.sum()} of {count**2} pairs, self-links included")
+    own = fit.links.diagonal().sum()
+    say(f"Links called: {fit.links.sum() - own} between species, and {own} self-links")
     if isinstance(fit, jn.TrajectoryResult):
         _show_reactions(fit)
     if fit.coefficients is not None:

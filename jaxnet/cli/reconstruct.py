@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -62,7 +63,10 @@ def reconstruct(
         table = jn.io.read_trajectories(*data, inputs=inputs or (), perturbed=window)
     inform(table.reading)
     inform(f"Species: {shortlist(table.names)}.")
-    known = _knowledge(table.names, prior, regulators)
+    with warnings.catch_warnings(record=True) as remarks:
+        known = _knowledge(table.names, prior, regulators)
+    for remark in remarks:
+        inform(str(remark.message))
     chosen = getattr(jn, _METHODS[method])() if method in _METHODS else None
     with computing(f"Reconstructing {len(table.names)} species (a new shape compiles first)"):
         fit = jn.reconstruct(table, chosen, key=key, prior=known)
@@ -111,4 +115,8 @@ def _writer(path: Path, method: MethodName) -> Callable[[Any, Path], None]:
         require(method != MethodName.correlation, f"Correlation fits no equations for {path}.")
         return jn.io.write_sbml
     writers = {".graphml": jn.io.write_graphml, ".sif": jn.io.write_sif, ".json": jn.io.save_fit}
-    return writers.get(ending, jn.io.write_links)
+    writers |= dict.fromkeys(
+        ("", ".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq"), jn.io.write_links
+    )
+    require(ending in writers, f"Cannot write {path}: no format has that ending. See --help.")
+    return writers[ending]

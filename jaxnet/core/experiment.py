@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxnet.core.arrays import as_floats, is_traced
-from jaxnet.core.errors import require
+from jaxnet.core.errors import InputError, require
 from jaxnet.core.names import places_of
 
 
@@ -29,11 +29,22 @@ def padded(runs: Sequence[Any], name: str, lengths: Sequence[int]) -> Any:
             f"{length} times.",
         )
     xp = jnp if is_traced(runs) else np
-    arrays = [xp.asarray(run) * 1.0 for run in runs]
+    headings = {tuple(run.columns) for run in runs if hasattr(run, "columns")}
+    require(len(headings) < 2, f"The runs of {name} differ in their columns, or in their order.")
+    arrays = [jnp.asarray(run) * 1.0 if xp is jnp else _as_numbers(run, name) for run in runs]
     return [
         xp.concatenate([run, xp.full_like(run, np.nan, shape=(max(lengths) - n, *run.shape[1:]))])
         for run, n in zip(arrays, lengths, strict=True)
     ]
+
+
+def _as_numbers(run: Any, name: str) -> np.ndarray:
+    try:
+        return np.ma.filled(np.ma.asarray(run, getattr(run, "dtype", float)) * 1.0, np.nan)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"Each run of {name} must be an array of numbers, with NaN for gaps."
+        ) from None
 
 
 def as_input(given: Any, name: str, times: Float[Array, "runs samples"]) -> Array:
@@ -53,13 +64,12 @@ def as_input(given: Any, name: str, times: Float[Array, "runs samples"]) -> Arra
 def as_mask(given: Any, what: str, names: Sequence[str], runs: int) -> Bool[Array, "runs species"]:
     """From such a mask, or from a mapping of each species to its runs."""
     if not isinstance(given, Mapping):
-        mask = as_floats(given, what) != 0
         require(
-            mask.shape == (runs, len(names)),
+            np.shape(given) == (runs, len(names)),
             f"{what} must map species to runs, like {{'A': [0, 3]}}, or have shape "
-            f"{runs, len(names)}, not {mask.shape}.",
+            f"{runs, len(names)}, not {np.shape(given)}.",
         )
-        return mask
+        return as_floats(given, what) > 0
     mask = np.zeros((runs, len(names)), bool)
     for place, (name, chosen) in zip(places_of(given, names, what), given.items(), strict=True):
         chosen = np.atleast_1d(chosen)

@@ -32,7 +32,8 @@ def finder(names: Sequence[str]) -> Callable[[str], int]:
 
 def places_of(wanted: Iterable[str], names: Sequence[str], what: str) -> list[int]:
     """Where each wanted species is. One that is not there is an error."""
-    require(not isinstance(wanted, str), f"{what} must be a list of names, not {wanted!r}.")
+    listed = isinstance(wanted, Iterable) and not isinstance(wanted, str)
+    require(listed, f"{what} must be a list of names, not {wanted!r}.")
     wanted = [str(name) for name in wanted]
     places = list(map(finder(names), wanted))
     unknown = list(dict.fromkeys(n for n, place in zip(wanted, places, strict=True) if place < 0))

@@ -59,6 +59,7 @@ class Trajectories(eqx.Module):
         if is_ragged(times, ndim=1):
             lengths = list(map(len, times))
             times, values = padded(times, "times", lengths), padded(values, "values", lengths)
+            require(np.ndim(values[0]) == 2, "Each run of values must be (samples, species).")
         self.times = as_times(times)
         values, names = _measurements(values, names, self.times.shape)
         run_times = jnp.broadcast_to(self.times, values.shape[:-1])

@@ -1,5 +1,6 @@
 """What the methods that give probabilities share: how links are called, and their result."""
 
+from itertools import compress
 from typing import Any
 
 import equinox as eqx
@@ -9,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxnet.core.arrays import is_traced
-from jaxnet.core.errors import require
+from jaxnet.core.errors import require, shortlist
 from jaxnet.estimators.fit import Fit
 from jaxnet.estimators.method import Method
 
@@ -48,6 +49,9 @@ class BayesianFit(Fit):
     @property
     def notes(self) -> list[str]:
         notes, links = super().notes, np.asarray(self.links)
+        bare = ~np.asarray(self.coefficients).any(axis=1) & np.asarray(self.noise > 0)
+        if names := list(compress(self.species, bare & ~np.asarray(self.findings.trendless))):
+            notes.append(f"These vary, but no equation was found for them: {shortlist(names)}.")
         if np.sum(np.asarray(self.probabilities), where=~links) > links.sum():
             notes.append(
                 "The data is too thin to settle the network. More runs, from more varied starts, "

@@ -45,7 +45,7 @@ def best_fit(data: Trajectories, fit_with: Callable[[Method], Any]) -> Fit:
         return _chosen(steps, Ground.PERTURBED)
 
     paths = fit_with(whole)
-    ratio = _error_ratio(data, paths.path_error, steps.noise)
+    ratio = _error_ratio(data, paths.path_error, steps.step_error)
     ground = jnp.select(
         [perturbed, (paths.status != Status.OK).any(), ratio < _MARGIN],
         [Ground.PERTURBED, Ground.PATHS_FAILED, Ground.PATHS_BETTER],

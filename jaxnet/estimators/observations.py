@@ -30,6 +30,7 @@ class Observations(NamedTuple):
     imposed: Bool[Array, "runs species"] | None  # exact in `values`, and not counted as measured
     pushed: Float[Array, "intervals runs"] | None  # the share that a perturbation covers
     prior: LogWeights | None
+    inputs: Bool[Array, "species"] | None
 
     @property
     def thin(self) -> bool:
@@ -97,5 +98,6 @@ def observe(data: Trajectories, findings: Findings, prior: LogWeights | None) ->
         frame=Frame(runs, species, scale[species], tick),
         imposed=imposed if data.inputs or data.clamped is not None else None,
         pushed=None if data.perturbed is None else data.pushed[runs].T,
+        inputs=jnp.asarray(data.is_input)[species] if data.inputs else None,
         prior=None if prior is None else prior[species][:, species],
     )

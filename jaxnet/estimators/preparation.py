@@ -105,10 +105,11 @@ def prepare(data: Trajectories) -> Prepared:
     steps = jnp.pad(jnp.where(usable[:, :-1] & usable[:, 1:], jnp.diff(times), 0), ((0, 0), (1, 0)))
     pushed = jnp.pad(data.pushed[order] > 0, ((0, 0), (1, 0))) & (steps > 0)
     steps = jnp.where(pushed, 0, steps)
+    centred = jnp.abs(jnp.nanmean(relative, axis=(0, 1))) < 0.02
     findings = Findings(
         flat=flat,
         trendless=~flat & ~data.is_input & _trendless(relative),
-        signed=~flat & (-low > jnp.abs(high) / 2),
+        signed=~flat & ((-low > jnp.abs(high) / 2) | centred),
         missing=jnp.sum(jnp.isnan(values[order]) & sampled[..., None]),
         unusable=jnp.sum(sampled & ~usable),
         steps=jnp.sum(steps > 0),

@@ -1,7 +1,8 @@
 """What is known of the links before the data is seen."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import jax.numpy as jnp
@@ -34,6 +35,19 @@ class Prior:
     weights: Mapping[Link, float] = field(default_factory=dict)
     regulators: Collection[str] | None = None
 
+    def __post_init__(self) -> None:
+        require(
+            isinstance(self.weights, Mapping)
+            and all(isinstance(weight, Real) for weight in self.weights.values()),
+            "weights must map links to numbers, like {('A', 'B'): 10}.",
+        )
+        for what in "required", "forbidden", "regulators":
+            given = getattr(self, what)
+            if given is not None or what != "regulators":
+                listed = isinstance(given, Iterable) and not isinstance(given, str)
+                require(listed, f"{what} must be a list, not {given!r}.")
+                object.__setattr__(self, what, tuple(given))  # an iterator would serve only once
+
     def matrix(self, data: Trajectories) -> Float[np.ndarray, "target source"]:
         """Each link's weight: 1 if nothing is known, 0 if forbidden, inf if required."""
         names, own = data.names, np.eye(len(data.names), dtype=bool)
@@ -47,7 +61,7 @@ class Prior:
             ("forbidden", self.forbidden, 0),
             ("required", self.required, np.inf),
         ):
-            pairs = all(not isinstance(link, str) and len(link) == 2 for link in links)
+            pairs = all(np.shape(link) == (2,) for link in links)
             require(pairs, f"{what} must list (source, target) pairs, like [('A', 'B')].")
             source, target = (places_of([link[i] for link in links], names, what) for i in (0, 1))
             ruled_out = (weights[target, source] == 0) & np.isposinf(values)
@@ -65,11 +79,21 @@ def log_weights(prior: Any, data: Trajectories) -> LogWeights | None:
     """From a `Prior` or a matrix of weights."""
     if prior is None:
         return None
-    weights = as_floats(prior.matrix(data) if isinstance(prior, Prior) else prior, "prior")
+    given = not isinstance(prior, Prior)
+    labelled = given and hasattr(prior, "columns")
+    require(
+        not labelled or tuple(prior.index) == tuple(prior.columns) == data.names,
+        "A labelled prior must have the species as rows and columns, in the data's order.",
+    )
+    weights = as_floats(prior if given else prior.matrix(data), "prior")
     shape = (len(data.names),) * 2
     require(weights.shape == shape, f"prior must be a Prior, or a matrix of shape {shape}.")
     if not is_traced(weights):
         require(np.all(np.asarray(weights) >= 0), "The prior's weights must be 0 or more.")
+        require(
+            not given or np.diag(weights).any(),
+            "The prior's diagonal is 0, which would forbid every species' own decay. Set it to 1.",
+        )
         driven = np.isinf(np.asarray(weights))[data.is_input]
         require(not driven.any(), "A link into an input is required, but nothing drives an input.")
     return jnp.log(weights).astype(data.values.dtype)

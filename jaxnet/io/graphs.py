@@ -34,6 +34,11 @@ class Link(NamedTuple):
     probability: float | None
     score: float | None
 
+    @property
+    def interaction(self) -> str:
+        # A fit cannot tell self-repression from decay, which every species has.
+        return "decays" if self.source == self.target and self.sign < 0 else INTERACTIONS[self.sign]
+
 
 def called_links(network: Fit | ReactionNetwork) -> list[Link]:
     """Best first. The links of a `ReactionNetwork` have no sign, probability or score."""
@@ -80,7 +85,7 @@ def write_sif(network: Fit | ReactionNetwork, path: PathLike) -> None:
     _refuse_names(network.species, _NOT_IN_SIF, path, rule)
     links = called_links(network)
     linked = {name for link in links for name in (link.source, link.target)}
-    lines = [f"{link.source}\t{INTERACTIONS[link.sign]}\t{link.target}\n" for link in links]
+    lines = [f"{link.source}\t{link.interaction}\t{link.target}\n" for link in links]
     # Without a tab in the first line, Cytoscape would split names at their spaces.
     ending = "\n" if links else "\t\n"
     lines += [name + ending for name in network.species if name not in linked]
@@ -89,7 +94,7 @@ def write_sif(network: Fit | ReactionNetwork, path: PathLike) -> None:
 
 
 def _attributes(link: Link) -> dict[str, str]:
-    interaction = INTERACTIONS[link.sign]
+    interaction = link.interaction
     numbers = {"sign": link.sign, "probability": link.probability, "score": link.score}
     return {
         "name": f"{link.source} ({interaction}) {link.target}",

@@ -1,7 +1,8 @@
 """Prior knowledge from files: a table of links, and a list of regulators."""
 
 import re
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from jaxnet.io.files import PathLike
 from jaxnet.io.tables import Source, read_table
 
 _WEIGHT = r"weight|prior|odds"
+_HEADING = f"{SOURCE}|{TARGET}"
+_FLAGS = {"no", "false", "0"}
 _MAX_LIST_BYTES = 2**24
 
 
@@ -33,7 +36,7 @@ def read_prior(path: Source, species: Sequence[str]) -> Prior:
     )
     source, target, weight = (find_column(table.header, kind) for kind in kinds)
     words, cells = table.texts(weight).str.lower(), table.cells.copy()
-    required, forbidden = (np.asarray(words == word) for word in ("required", "forbidden"))
+    required, forbidden = np.isin(words, ["required", "inf"]), np.asarray(words == "forbidden")
     if (required | forbidden).any():
         cells[weight] = words.mask(required | forbidden, "0")
     weights = np.where(required, np.inf, replace(table, cells=cells).numbers(weight))
@@ -47,19 +50,41 @@ def read_prior(path: Source, species: Sequence[str]) -> Prior:
     rows = pd.DataFrame([*ends, weights]).T
     clashes = np.asarray(rows.duplicated([0, 1]) & ~rows.duplicated())
     table.refuse(known & clashes, target, "has another weight from this source further up")
+    _report_skipped(table.path, pd.concat(map(table.texts, (source, target)))[ends.ravel() < 0])
     links = [(str(species[a]), str(species[b])) for a, b in ends.T[known]]
     return Prior(weights=dict(zip(links, weights[known].tolist(), strict=True)))
 
 
 def read_regulators(path: PathLike, species: Sequence[str]) -> list[str]:
-    """Those of the species that a text file names, in lines or cells."""
+    """Those of the species that a text file lists."""
     try:
         require(Path(path).stat().st_size <= _MAX_LIST_BYTES, f"{path} is over 16 MiB.")
         text = Path(path).read_text("utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         raise InputError(f"Cannot read {path} as UTF-8 text: {error}.") from None
-    lines = [line for line in text.splitlines() if not line.startswith("#")]
-    names = {cell.strip().strip('"') for line in lines for cell in re.split(r"[,;\t]", line)}
-    places = sorted(set(map(finder(species), names)) - {-1})
+    place, names = finder(species), []
+    for number, line in enumerate(text.splitlines(), 1):
+        cells = [cell.strip(' "') for cell in re.split(r"[,;\t]", re.sub(r"(^| )#.*", "", line))]
+        cells = [
+            part
+            for cell in cells
+            if cell
+            for part in ([cell] if place(cell) >= 0 else cell.split())
+        ]
+        require(
+            not (flags := _FLAGS & set(map(str.lower, cells)) - set(map(str.lower, species))),
+            f"{path}, line {number}: {shortlist(sorted(flags))} may mark a non-regulator. "
+            "List the regulators alone.",
+        )
+        names += cells
+    places = sorted(set(map(place, names)) - {-1})
     require(places, f"{path} names none of the species ({shortlist(species)}).")
+    _report_skipped(
+        path, [name for name in names if place(name) < 0 and find_column([name], _HEADING) < 0]
+    )
     return [species[place] for place in places]
+
+
+def _report_skipped(path: PathLike, names: Iterable[str]) -> None:
+    if distinct := list(dict.fromkeys(names)):
+        warnings.warn(f"{path}: not in the data, so skipped: {shortlist(distinct)}.", stacklevel=3)

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import operator
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -62,11 +63,11 @@ def load_fit(path: PathLike, functions: Functions | None = None) -> Any:
         document = json.loads(Path(path).read_bytes())
         require(isinstance(document, dict) and document.get("format") == FORMAT, "it is no fit.")
         require(
-            document["version"] == VERSION,
+            operator.index(document["version"]) <= VERSION,
             f"its format has version {document['version']}, which needs a newer jaxnet.",
         )
         fit = _Decoder(functions or {})(document["fit"])
-        _check_shapes(fit)
+        _check(fit)
     except (JaxnetError, OSError) as error:
         raise InputError(f"Cannot load {path}: {getattr(error, 'strerror', error)}") from None
     except (
@@ -160,9 +161,12 @@ def _tree(node: Any) -> Expression:
     return Call(node[0], tuple(map(_tree, node[1]))) if isinstance(node, list) else node
 
 
-def _check_shapes(fit: Fit) -> None:
+def _check(fit: Fit) -> None:
     count = len(fit.species)
-    matrices = fit.scores, fit.links, fit.probabilities, fit.signs
-    whole = all(matrix is None or matrix.shape == (count, count) for matrix in matrices)
+    whole = fit.scores.shape == fit.links.shape == (count, count)
+    matrices = fit.probabilities, fit.signs
+    whole &= all(matrix is None or matrix.shape == (count, count) for matrix in matrices)
     whole &= fit.coefficients is None or fit.coefficients.shape == (count, len(fit.dictionary))
+    whole &= (fit.coefficients is None) == (fit.signs is None)
+    whole &= isinstance(fit.reason, str) and isinstance(fit.notes, list)  # they read all the rest
     require(whole, f"it is damaged: its arrays do not suit its {count} species.")

@@ -143,7 +143,9 @@ def _add_key(
         if any(link.sign == sign for link in links):
             marks[INTERACTIONS[sign]] = _arrow((0, 0), (1, 0), sign, 1)
         if any(link.sign == sign for link in own):
-            marks[f"{INTERACTIONS[sign]} itself"] = Patch(facecolor=_FILL, edgecolor=colour)
+            marks["decays" if sign < 0 else f"{INTERACTIONS[sign]} itself"] = Patch(
+                facecolor=_FILL, edgecolor=colour
+            )
     marks |= {text: Line2D([], [], color="0.2", **_stroke(p)) for text, p in scale.items()}
     if marks:
         style = {"loc": "lower center", "ncols": -(-len(marks) // 2), "fontsize": 9}

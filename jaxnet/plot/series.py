@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import equinox as eqx
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -39,6 +40,9 @@ def trajectories(
             times. That is right for runs that were not fitted.
     """
     runs = _chosen_runs(runs, len(data.values))
+    if data.perturbed is None and np.isfinite(end := getattr(fit, "push_end", np.nan)):
+        windows = data.run_times[:, :1] + np.array([[0, end]])
+        data = eqx.tree_at(lambda data: data.perturbed, data, windows, is_leaf=lambda x: x is None)
     predicted = [] if fit is None else predict(data, fit, runs, from_data)
     shown = _chosen_species(species, data, fit)
     columns = int(np.ceil(np.sqrt(len(shown))))

@@ -34,9 +34,12 @@ class Target(NamedTuple):
     roots: Float[Array, "rows"]  # of the weights
     fixed: Float[Array, "fixed rows"]  # orthonormal, or zero
     freedom: Float[Array, ""]
+    floor: Float[Array, ""]  # added to the residuals' squares, so that rounding is not fitted
 
     @classmethod
-    def of(cls, values: Array, weights: Array, fixed: Array, worth: float) -> "Target":
+    def of(
+        cls, values: Array, weights: Array, fixed: Array, floor: Array, worth: float
+    ) -> "Target":
         """Each row counts as `worth` independent ones."""
         roots, basis = jnp.sqrt(weights), jnp.zeros_like(fixed)
         for place, column in enumerate(fixed * roots[None]):
@@ -45,8 +48,8 @@ class Target(NamedTuple):
             basis = basis.at[place].set(
                 divide(rest, size) * (size > 1e-4 * jnp.linalg.norm(column))
             )
-        freedom = jnp.maximum(jnp.sum(weights > 0, dtype=values.dtype) - len(fixed), 0)
-        bare = cls(values, roots, basis, worth * freedom)
+        freedom = jnp.maximum(jnp.sum(weights > 0) - basis.any(axis=1).sum(), 0).astype(roots.dtype)
+        bare = cls(values, roots, basis, worth * freedom, floor)
         return bare._replace(values=bare.reduced(values[None])[0])
 
     def reduced(self, columns: Float[Array, "columns rows"]) -> Array:
@@ -97,7 +100,7 @@ def sweep(
         taken &= ~siblings
 
         # The residuals' squares, with the ridge's penalty.
-        squares = jnp.maximum(jnp.vdot(now.residuals, target.values), 1e-20)
+        squares = jnp.maximum(jnp.vdot(now.residuals, target.values), 0) + target.floor
         share = jnp.minimum(slope**2 / (bend * squares), 1 - 1e-5)
         logs = jnp.where(taken, -jnp.inf, log_odds - target.freedom / 2 * jnp.log(1 - share))
         # Any of the empty slots could take a column, so staying empty counts that many times.

@@ -9,16 +9,12 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxnet.core.arrays import choose, divide, on_cpu
 from jaxnet.estimators.observations import Observations
-from jaxnet.estimators.step import terms
-from jaxnet.estimators.step.design import LAGS, Design, Settings
-from jaxnet.estimators.step.equations import refit
+from jaxnet.estimators.step import settings, terms
+from jaxnet.estimators.step.design import Design, Settings
 from jaxnet.estimators.step.sparsity import Sparsity
 from jaxnet.solvers import gibbs
 
 SWEEPS_PER_ROUND = 8
-_LEARNING_ROUNDS = 4
-_LAG_PRICE = 0.3  # per link: the evidence that a lag gains just because the search assumed it
-_LAG_FAVOUR = 2.0  # log odds: where the data cannot tell, assuming a lag loses less
 _CPU_BATCH, _BATCH_ENTRIES = 128, 2**26  # targets whose work fits a cache, and a device's memory
 
 
@@ -27,7 +23,6 @@ class Posterior(NamedTuple):
     laws: Float[Array, "target laws source"]  # the probability of each
     absence: Float[Array, "target source"]  # that of none, which does not round to zero
     pushes: Float[Array, "target windows runs"]
-    own: Float[Array, "target"]  # its own term's coefficient, in standard errors
     slots: Int[Array, "target slots"]  # the last draw
 
 
@@ -44,30 +39,31 @@ def run(observed: Observations, design: Design, rounds: int, key: PRNGKeyArray) 
     laws = terms.LAWS * species
 
     def play(number: Array, progress: tuple) -> tuple:
-        settings, own, slots, totals = progress
-        learning = number < _LEARNING_ROUNDS
-        sweeps = jnp.where(learning, min(2 + rounds // 4, SWEEPS_PER_ROUND), SWEEPS_PER_ROUND)
+        now, slots, totals = progress
+        learning = number < settings.ROUNDS
+        short = jnp.where(number == 0, 0, min(2 + rounds // 4, SWEEPS_PER_ROUND))
+        sweeps = jnp.where(learning, short, SWEEPS_PER_ROUND)
         slots, totals = _round(
-            design, settings, sparsity, slots, totals, sweeps, jax.random.fold_in(key, number)
+            design, now, sparsity, slots, totals, sweeps, jax.random.fold_in(key, number)
         )
         totals = choose(learning, jax.tree.map(jnp.zeros_like, totals), totals)
-        settings, own = jax.lax.cond(
-            learning, lambda: _learned(design, settings, slots, number > 0), lambda: (settings, own)
+        now = jax.lax.cond(
+            learning, lambda: settings.learned(design, now, slots, number), lambda: now
         )
-        return settings, own, slots, totals
+        return now, slots, totals
 
     empty = laws + windows * runs
     slots = jnp.full((species, _slot_count(observed)), empty, jnp.int32)
     totals = _Totals(jnp.zeros((species, empty + 1), dtype), jnp.zeros((species, species), dtype))
-    first = design.first_settings(), jnp.zeros(species, dtype), slots, totals
-    settings, own, slots, totals = jax.lax.fori_loop(0, _LEARNING_ROUNDS + rounds, play, first)
+    first = settings.first(design), slots, totals
+    now, slots, totals = jax.lax.fori_loop(0, settings.ROUNDS + rounds, play, first)
 
     by_law = totals.chosen[:, :laws].reshape(species, terms.LAWS, species)
     whole = by_law.sum(axis=1) + totals.absent
     pushes = jnp.minimum(totals.chosen[:, laws:-1] / (rounds * SWEEPS_PER_ROUND), 1)
     pushes = pushes.reshape(species, windows, runs)
     return Posterior(
-        settings, divide(by_law, whole[:, None]), divide(totals.absent, whole), pushes, own, slots
+        now, divide(by_law, whole[:, None]), divide(totals.absent, whole), pushes, slots
     )
 
 
@@ -79,14 +75,14 @@ def _slot_count(observed: Observations) -> int:
 
 def _round(
     design: Design,
-    settings: Settings,
+    now: Settings,
     sparsity: Sparsity,
     slots: Array,
     totals: _Totals,
     sweeps: Array,
     key: PRNGKeyArray,
 ) -> tuple[Array, _Totals]:
-    table, targets = design.table(settings)[0], design.targets(settings)
+    table, targets = design.table(now)[0], design.targets(now)
     (species, width), each = slots.shape, jnp.arange(len(slots))[:, None]
 
     def over_targets(function: Callable[..., Any], *inputs: Any) -> Any:
@@ -109,18 +105,3 @@ def _round(
     state = over_targets(lambda *one: gibbs.begin(table, *one), targets, slots)
     state, totals = jax.lax.fori_loop(0, sweeps, sweep, (state, totals))
     return state.slots, totals
-
-
-def _learned(
-    design: Design, settings: Settings, slots: Array, with_lag: Array
-) -> tuple[Settings, Array]:
-    lags = jnp.array(LAGS, settings.lag.dtype)
-    raw = settings._replace(errors=jnp.zeros_like(settings.errors))
-    both = jax.lax.map(lambda lag: refit(design, raw._replace(lag=lag), slots), lags)
-    prompt, lagged = both.evidence.sum(axis=1)
-    links = jnp.sum(slots < terms.LAWS * len(slots), dtype=lags.dtype)
-    better = jnp.where(with_lag & (lagged + _LAG_FAVOUR < prompt + _LAG_PRICE * links), 0, 1)
-    found = jax.tree.map(lambda leaf: leaf[better], both)
-    own, error = found.coefficients[:, 1], found.errors[:, 1]
-    settings = design.learned(settings._replace(lag=lags[better]), found.misfits, own)
-    return settings, divide(own, error)

@@ -21,6 +21,7 @@ MAX_SPECIES = 5_000
 MAX_ENTRIES = 10_000_000
 # However well a source predicts, it may stand in for something that was not measured.
 _TRUST = 0.95
+_BEND_PRICE = 6.0  # in chi-square
 _SURE = 30.0  # the highest score that data gives
 
 
@@ -61,13 +62,14 @@ class StepRegression(BayesianMethod):
         posterior = chain.run(observed, design, -(-sweeps // chain.SWEEPS_PER_ROUND), key)
 
         own, back = jnp.eye(species, dtype=bool), jnp.argsort(frame.species)
-        scores = jnp.where(
-            own, _self_scores(design, posterior.own)[None], -jnp.log(posterior.absence)
-        )
+        of_self = _own_scores(design, posterior.settings.own)
+        scores = jnp.where(own, of_self.sum(axis=1)[None], -jnp.log(posterior.absence))
         faulty = data.faulty | jnp.isnan(scores).any()
         scores = jnp.where(faulty, jnp.nan, jnp.clip(scores, 0, _SURE))
         probabilities = -jnp.expm1(-scores) * jnp.where(own, 1, _TRUST)
         links = self.call(probabilities)
+        decays = jnp.diag(links)
+        design = design._replace(decays=decays, bends=decays & (of_self[:, 1] > jnp.log(2)))
         found = read_out(design, posterior, links, frame)
         scores, probabilities, links = (m[back][:, back] for m in (scores, probabilities, links))
         return StepResult(
@@ -82,7 +84,8 @@ class StepRegression(BayesianMethod):
         )
 
 
-def _self_scores(design: Design, z: Float[Array, "species"]) -> Array:
-    """-log P(no self-link), by Schwarz's criterion."""
-    rows = jnp.sum(design.steps.length > 0, axis=1, dtype=z.dtype)
-    return jax.nn.softplus((z**2 - jnp.log1p(rows)) / 2) * (z != 0)
+def _own_scores(design: Design, z: Float[Array, "species 2"]) -> Array:
+    """-log P(absent) of a species' own slope and bend, by Schwarz's criterion. Bends are rare."""
+    rows = jnp.sum(design.steps.length > 0, axis=1, keepdims=True, dtype=z.dtype)
+    prices = jnp.log1p(rows) + jnp.array([[0, _BEND_PRICE]], z.dtype)
+    return jax.nn.softplus((z**2 - prices) / 2) * (z != 0)

@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxnet.core.arrays import divide
 from jaxnet.estimators.observations import Frame
 from jaxnet.estimators.step.chain import Posterior
-from jaxnet.estimators.step.design import LAGS, Design, decay_of, reach
+from jaxnet.estimators.step.design import LAGS, Design, reach
 from jaxnet.estimators.step.equations import refit
 from jaxnet.estimators.step.terms import LAWS
 
@@ -21,6 +21,8 @@ class Readout(NamedTuple):
     coefficient_errors: Float[Array, "target terms"]
     signs: Int[Array, "target source"]
     noise: Float[Array, "species"]
+    step_error: Float[Array, "species"]
+    shared_noise: Bool[Array, ""]
     pushed: Float[Array, "runs species"]
     push_end: Float[Array, ""]
     lag: Float[Array, ""]
@@ -30,32 +32,30 @@ class Readout(NamedTuple):
 def read_out(design: Design, posterior: Posterior, links: Array, frame: Frame) -> Readout:
     (settings, *_), steps, species = posterior, design.steps, len(links)
     slots, full = _best_slots(posterior, links)
-    found = refit(design._replace(decays=jnp.diag(links)), settings, slots)
-
-    # The slopes were measured with an assumed decay, and the fitted one replaces it.
-    decay = decay_of(found.coefficients[:, 1], settings.decay)
-    factors = reach(settings.decay, 1) / reach(decay, 1) * frame.scale / steps.unit
+    found = refit(design, settings, slots)
     places, units = _terms_of(slots, frame)
-    empty = jnp.zeros((species, LAWS * species + 1), factors.dtype).at[
-        frame.species[:, None], places
-    ]
+    empty = jnp.zeros((species, (LAWS + 1) * species + 1), units.dtype)
     coefficients, errors = (
-        empty.set(values * factors[:, None] / units, mode="drop")
+        empty.at[frame.species[:, None], places].set(values / units / steps.unit, mode="drop")
         for values in (found.coefficients, found.errors)
     )
-    effects = coefficients[:, :-1].reshape(species, LAWS, species).sum(axis=1)
+    back = jnp.argsort(frame.species)
+    effects = coefficients[:, : LAWS * species].reshape(species, LAWS, species).sum(axis=1)
+    own = jnp.diag((settings.own[:, 0] * design.decays)[back])
+    effects = jnp.where(jnp.eye(species, dtype=bool), own, effects)
 
-    squares = jnp.sum((found.misfits * reach(settings.decay[:, None], steps.length)) ** 2, axis=1)
-    noise = jnp.sqrt(divide(squares, jnp.sum(steps.length > 0, axis=1))) * frame.scale
+    misses = jnp.abs(found.misfits) * reach(settings.decay[:, None], steps.length)
+    rows = jnp.sum(steps.length > 0, axis=1)
     pushed = 1 - jnp.prod(1 - posterior.pushes, axis=1)
     by_end = jnp.append(_FEWEST_PUSHES - 1, jnp.sum(posterior.pushes > 0.5, axis=(0, 2)))
     lagged = (settings.lag > LAGS[0]) & jnp.any(slots < LAWS * species)
-    back = jnp.argsort(frame.species)
     return Readout(
         coefficients=coefficients,
         coefficient_errors=errors,
         signs=jnp.sign(effects).astype(jnp.int32),
-        noise=noise[back],
+        noise=(jnp.sqrt(divide(jnp.sum(misses**2, axis=1), rows)) * frame.scale)[back],
+        step_error=(divide(misses.sum(axis=1), rows) * frame.scale)[back],
+        shared_noise=jnp.any(settings.shared != 0),
         pushed=pushed[back].T[jnp.argsort(frame.runs)],
         push_end=jnp.append(jnp.nan, design.pushes.ends)[jnp.argmax(by_end)] * steps.unit,
         lag=jnp.where(lagged, settings.lag * steps.unit, 0),
@@ -74,13 +74,11 @@ def _best_slots(posterior: Posterior, links: Bool[Array, "target source"]) -> tu
 
 
 def _terms_of(slots: Int[Array, "target slots"], frame: Frame) -> tuple[Array, Array]:
-    """Each coefficient's place in the dictionary, past its end for a push, and its term's unit."""
+    """Each coefficient's place in the dictionary, past its end for a push, and its unit."""
     species = len(slots)
-    constant, columns = LAWS * species, jnp.concatenate([jnp.arange(species)[:, None], slots], 1)
+    each, constant = jnp.arange(species)[:, None], (LAWS + 1) * species
+    slots = jnp.where(slots < LAWS * species, slots, constant + 1)
+    columns = jnp.concatenate([constant + 0 * each, each, LAWS * species + each, slots], axis=1)
     law, source = jnp.divmod(columns, species)
-    places = jnp.where(law < LAWS, law * species + frame.species[source], constant + 1)
-    units = jnp.where(law == 0, frame.scale[source], 1)
-    first = ((0, 0), (1, 0))
-    return jnp.pad(places, first, constant_values=constant), jnp.pad(
-        units, first, constant_values=1
-    )
+    places = jnp.where(columns < constant, law * species + frame.species[source], columns)
+    return places, jnp.where(law == 0, frame.scale[source], 1) / frame.scale[:, None]

@@ -12,6 +12,8 @@ class StepResult(BayesianFit):
     """A fit by `StepRegression`. Its `noise` is the error of predicting the next sample.
 
     Attributes:
+        step_error: Its mean absolute value.
+        shared_noise: Whether the species' noise was found to rise and fall together.
         pushed: The probability that something besides the network acted on a species in a run.
         push_end: Where no perturbation was named, how long after a run's start most such pushes
             end. NaN if one was named, or if hardly any are found.
@@ -19,6 +21,8 @@ class StepResult(BayesianFit):
         crowded: The targets that have as many drivers and pushes as the search can hold.
     """
 
+    step_error: Float[Array, "species"] = eqx.field(kw_only=True)
+    shared_noise: Bool[Array, ""] = eqx.field(kw_only=True)
     pushed: Float[Array, "runs species"] = eqx.field(kw_only=True)
     push_end: Float[Array, ""] = eqx.field(kw_only=True)
     lag: Float[Array, ""] = eqx.field(kw_only=True)
@@ -27,6 +31,11 @@ class StepResult(BayesianFit):
     @property
     def notes(self) -> list[str]:
         notes = super().notes
+        if self.shared_noise:
+            notes.append(
+                "All species rise and fall together from sample to sample, as with uneven loading. "
+                "The fit allows for that, but normalising the samples would help."
+            )
         if np.isfinite(self.push_end):
             notes.append(
                 "Something that the network does not explain acts on single species in single runs "

@@ -16,6 +16,7 @@ from jaxnet.estimators.observations import Observations
 # Until the main reactions stand, noise counts as at least this share of a species' range. Finer
 # detail would only be patched with false ones, and float32 could not weigh a swap of the strongest.
 _COARSE = 0.02
+_BESIDE_JUMPS = 0.05  # of a typical peak
 _OUTLIER = 3.5  # standard deviations
 
 Samples = Float[Array, "samples runs species"]
@@ -42,6 +43,8 @@ class Noise(NamedTuple):
         bends, dtype = jnp.diff(values, 2, axis=0, append=jnp.nan), values.dtype
         # For white noise, the median squared second difference is 2.73 variances.
         level = jnp.nan_to_num(jnp.nanmedian(bends**2, axis=(0, 1)) / 2.73, nan=0.01)
+        if observed.inputs is not None:  # a quick response to a jump would pass for noise
+            level = jnp.minimum(level, _BESIDE_JUMPS**2)
         edge, slope, efficiency = jnp.array([0, 1, 1], dtype)
         coarse, floor = floors(observed)
         return cls(level + floor, jnp.full(3, 1 / 3, dtype), coarse, floor, edge, slope, efficiency)

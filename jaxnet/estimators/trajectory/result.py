@@ -60,7 +60,7 @@ class TrajectoryResult(BayesianFit):
         held_out_error: Each species' root mean square error on every fifth run, predicted by a
             network that had not seen them, from fitted starts. A right network leaves about
             `noise`. NaN with fewer than five runs.
-        path_error: The same on all runs.
+        path_error: The mean absolute error of those trajectories, on all runs.
         look_alikes: Pairs of species that the data cannot tell apart.
     """
 

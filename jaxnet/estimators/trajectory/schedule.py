@@ -30,6 +30,7 @@ class Job(enum.IntEnum):
     # The rest use all runs, and the noise in full detail.
     WIDEN = enum.auto()  # refit the best, while the slack returns to what the data ask for
     FINISH = enum.auto()  # search on until nothing changes
+    RETRACE = enum.auto()  # run that network without slack, to see how well it does alone
     GAUGE = enum.auto()  # find the units' errors
     SETTLE = enum.auto()  # refit in the given units, where they are molar
 
@@ -50,6 +51,7 @@ _STAGES = [
     Stage(Job.PREDICT, Offer.NOTHING, 2),
     Stage(Job.WIDEN, Offer.NOTHING, 2),
     Stage(Job.FINISH, Offer.EVERYTHING, 20, patience=3),
+    Stage(Job.RETRACE, Offer.NOTHING, 2),
     Stage(Job.GAUGE, Offer.NOTHING, 4),
     Stage(Job.SETTLE, Offer.NOTHING, 40),
 ]
@@ -78,7 +80,7 @@ class Progress(NamedTuple):
     lowest: Float[Array, ""]  # the best's deviance, and at the end the final network's
     pace: Float[Array, "rounds"]  # the deviance of the first racer, by round
     report: Report
-    errors: Float[Array, "2 species"]  # without slack: on all runs, and on the held-out ones
+    errors: Float[Array, "2 species"]  # without slack: the path error, and the held-out error
     key: PRNGKeyArray
 
 
@@ -104,7 +106,8 @@ def _step(observed: Observations, now: Progress) -> Progress:
     stage, estimate, count = _stage(now.stage), now.latest, now.counters
     final, searches = stage.job >= Job.WIDEN, stage.offer != Offer.NOTHING
     training = ~observed.held_out | final
-    linear = linearise(observed, estimate, training, fine=final, exact=stage.job == Job.PREDICT)
+    exact = (stage.job == Job.PREDICT) | (stage.job == Job.RETRACE)
+    linear = linearise(observed, estimate, training, fine=final, exact=exact)
 
     deviance = linear.deviance + cost(estimate.model, observed.prior)
     competes = stage.job <= Job.IMPROVE
@@ -168,18 +171,25 @@ def _outpaced(deviance: Array, pace: Array, rounds: Array) -> Bool[Array, ""]:
 def _next_stage(observed: Observations, now: Progress) -> Progress:
     ended, job, latest = _stage(now.stage).job, _stage(now.stage + 1).job, now.latest
     empty = choose(ended == Job.WARM_UP, latest, now.empty)
-    start = choose(job == Job.RACE, empty, choose(job <= Job.WIDEN, now.best, latest))
+    resumes = (job <= Job.WIDEN) | (ended == Job.RETRACE)
+    start = choose(job == Job.RACE, empty, choose(resumes, now.best, latest))
     settled = units.settled(latest.model, observed.frame.scale, now.report.covariance)
     model = start.model._replace(units=choose(ended == Job.GAUGE, settled, start.model.units))
 
     tested = observed.measured & jnp.concatenate([observed.ruled[:1], observed.ruled])
-    squares, parts = latest.residuals(observed) ** 2, (True, observed.held_out[None, :, None])
-    errors = jnp.stack([squares.mean(axis=(0, 1), where=tested & part) for part in parts]) ** 0.5
+    misses, held_out = (
+        jnp.abs(latest.residuals(observed)),
+        tested & observed.held_out[None, :, None],
+    )
+    errors = jnp.stack(
+        [misses.mean((0, 1), where=tested), (misses**2).mean((0, 1), where=held_out) ** 0.5]
+    )
     return now._replace(
         stage=now.stage + 1,
         counters=Counters.fresh(errors.dtype),
         latest=start._replace(model=model),
         empty=empty,
+        best=choose(job == Job.RETRACE, latest, now.best),
         lowest=jnp.where(ended == Job.GAUGE, now.counters.deviance, now.lowest),
-        errors=jnp.where(ended == Job.PREDICT, errors, now.errors),
+        errors=jnp.where(ended == jnp.array([[Job.RETRACE], [Job.PREDICT]]), errors, now.errors),
     )
