@@ -23,6 +23,7 @@ SECTIONS = {
     "fit_wide": "trajectory_figures",
     "gene_networks": "step_figures",
     "choice": "step_figures",
+    "real_series": "step_figures",
     "step_speed": "step_figures",
     "tables": "table_speed",
     "sbml": "sbml_figures",

@@ -94,7 +94,7 @@ def choice(seeds: Sequence[int]) -> None:
     report("Generated genes, 10", generated_cases(seeds[:10], 10, None))
     jax.clear_caches()
     for window in SHORT_WINDOW, PRINTED_WINDOW:
-        trials = (systems.egfr_trial(seed, noise=0.15, window=window)[0] for seed in seeds[:3])
+        trials = (systems.egfr_trial(seed, noise=0.15, window=window)[0] for seed in seeds[:2])
         report(f"EGFR, window {window:g}", ((single(data), jn.egfr().links) for data in trials))
     for runs in 20, 5:
         jax.clear_caches()
@@ -102,6 +102,21 @@ def choice(seeds: Sequence[int]) -> None:
             made = (systems.experiment(kind, seed, 0.15, 10, runs) for seed in seeds[:5])
             cases = ((single(jn.Trajectories(d.times, d.values)), m.links) for m, d in made)
             report(f"{name}, {runs} runs", cases)
+
+
+def real_series(seeds: Sequence[int]) -> None:
+    if (folder := public_data()) is None:
+        return
+    key = jax.random.key(seeds[0])
+    header("Data", "Picked", "AUPR", "By chance", "Links called")
+    for name, pattern in {"irma": "switch_*.csv", "sos": "sos.csv"}.items():
+        data = jn.io.read_trajectories(*sorted((folder / name).glob(pattern)))
+        fit = jn.reconstruct(single(data), key=key)
+        scores = judge(fit, jn.io.read_truth(folder / name / "network.tsv", data.names))
+        row(name, fit.method, scores.aupr, scores.chance, fit.links.sum() - fit.links.trace())
+    pelts = jn.io.read_trajectories(folder / "lynx_hare/hudson-bay-lynx-hare.csv")
+    fit = jn.reconstruct(single(pelts), key=key)
+    print(fit.reason, fit.equations(digits=2), fit.links, sep="\n")
 
 
 def forest(values: np.ndarray, trees: int) -> np.ndarray:

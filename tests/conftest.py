@@ -12,6 +12,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+SLOW_FILES = ["cli", "docs", "trajectory_networks", "trajectory_fit", "reconstruct", "experiments"]
+
+
+def pytest_collection_modifyitems(items):
+    """The slow files go first, so that the workers finish together."""
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in SLOW_FILES)
+
+
 @pytest.fixture
 def key():
     return jax.random.key(7)

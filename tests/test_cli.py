@@ -2,9 +2,13 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
+
+import jaxnet as jn
+from jaxnet.cli.display import show_fit
 
 
 @pytest.fixture
@@ -43,19 +47,25 @@ def test_demo(run, tmp_path):
 
 def test_simulate_reconstruct_score(run, tmp_path):
     run("simulate --noise 0.05 --runs 30 --out data.csv --truth truth.csv").check_returncode()
-    result = run("reconstruct data.csv --method trajectory --out links.csv")
-    assert "R + EGF -> Ra at (0.00" in result.stdout, result.stderr
-    assert 0.9 < figure("held-out runs:", result.stdout) < 1.2
+    result = run("reconstruct data.csv --method augmented --out links.csv")
+    assert "Method: AugmentedBP, as asked" in result.stdout, result.stderr
     assert pd.read_csv(tmp_path / "data.csv").shape == (750, 25)
     links = pd.read_csv(tmp_path / "links.csv")
-    assert list(links) == ["source", "target", "score", "called", "probability", "sign"]
+    assert list(links) == ["source", "target", "score", "called", "sign"]
     assert len(links) == 23**2
-    assert figure("AUPR", run("score links.csv truth.csv --skip-target RP").stdout) > 0.93
+    assert figure("AUPR", run("score links.csv truth.csv --skip-target RP").stdout) > 0.6
+
+
+def test_reactions_are_shown_with_their_errors(capsys):
+    show_fit(jn.io.load_fit(Path(__file__).parent / "stored/TrajectoryFit.v1.json"))
+    shown = capsys.readouterr().out
+    assert "A -> B at (0.800" in shown
+    assert 0.5 < figure("held-out runs:", shown) < 1.5
 
 
 def test_two_public_files_as_one_experiment(run, public_data):
     result = run(
-        "reconstruct --method augmented --out links.csv", *public_data.glob("irma/switch_*.csv")
+        "reconstruct --method correlation --out links.csv", *public_data.glob("irma/switch_*.csv")
     )
     assert "Fewer runs (2) than species (5)" in result.stderr
     assert figure("chance", run("score links.csv", public_data / "irma/network.tsv").stdout) == 0.4
@@ -73,7 +83,7 @@ def test_dream4_with_its_perturbation_and_a_prior_into_every_format(run, tmp_pat
     assert "Method: StepRegression, since a perturbation" in result.stdout, result.stderr
     assert "5 runs" in result.stderr
     starts = [(tmp_path / name).read_bytes()[:4] for name in outputs]
-    assert starts == [b"sour", b"<?xm", b"G1\ti", b"<?xm", b'{"fo', b"\x89PNG"]
+    assert starts == [b"sour", b"<?xm", b"G1\td", b"<?xm", b'{"fo', b"\x89PNG"]
     scores = pd.read_csv(tmp_path / "links.csv").set_index(["source", "target"]).score
     assert scores["G1", "G2"] == scores["G10", "G3"] == 0
     truth = public_data / "dream4/DREAM4_GoldStandard_InSilico_Size10_1.tsv"

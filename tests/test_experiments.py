@@ -63,7 +63,6 @@ def test_prior_knowledge_is_obeyed(method, experiment, key):
         assert 0 < 4 * low < high
 
 
-@pytest.mark.usefixtures("float32")
 def test_a_step_input_in_runs_of_8_and_13_points(key):
     times = [np.linspace(0, 7, 8), np.linspace(0, 6, 13)]
     steps = [1.0 * (times[0] >= 2), 1.0 * (times[1] >= 3)]
@@ -71,7 +70,17 @@ def test_a_step_input_in_runs_of_8_and_13_points(key):
         jn.add_noise(jn.simulate(MODEL, x0, t, inputs={"u": u}), 0.02, key=key).values[0, :, :3]
         for x0, t, u in zip([[2.0, 0.2, 1, 0], [0.5, 1, 2, 0]], times, steps, strict=True)
     ]
-    fit = jn.reconstruct(jn.Trajectories(times, values, list("ABC"), inputs={"u": steps}), key=key)
+    # Empty runs give it the shape of `experiment`, which has been compiled already.
+    spare = [10 + TIMES] * 10
+    data = jn.Trajectories(
+        times + spare,
+        values + [np.full((19, 3), np.nan)] * 10,
+        list("ABC"),
+        inputs={"u": steps + [0 * TIMES] * 10},
+        clamped={},
+        perturbed=(10, 11),
+    )
+    fit = jn.reconstruct(data, key=key, prior=jn.Prior())
     assert fit.links[:, 3].tolist() == [True, False, False, False]
     with pytest.raises(jn.InputError, match=r"input u has 8 samples in run 1.*13 times"):
         jn.Trajectories(times, values, inputs={"u": [steps[0], steps[0]]})

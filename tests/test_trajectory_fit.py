@@ -221,14 +221,14 @@ def test_thirty_runs_of_five_times_with_a_third_of_the_cells_blank(key):
     values = measure(BINDING, times=TIMES[:17:4], starts=rng.uniform(0.2, 2, (30, 3)))
     blank = rng.random(values.shape) < 1 / 3
     for table in values, np.where(blank, np.nan, values):
-        fit = jn.reconstruct(jn.Trajectories(TIMES[:17:4], table, NAMES), key=key)
+        fit = jn.reconstruct(jn.Trajectories(TIMES[:17:4], table, NAMES), WHOLE, key=key)
         np.testing.assert_array_equal(fit.links, BINDING.links)
     assert f"Missing values: {blank.sum()}." in fit.notes[0]
 
 
 def test_hare_raises_lynx_and_lynx_lowers_hare(public_data):
     data = jn.io.read_trajectories(public_data / "lynx_hare/hudson-bay-lynx-hare.csv")
-    fit = jn.reconstruct(data, key=jax.random.key(0))
+    fit = fit_of(data.values, data.times)
     assert data.names == ("Lynx", "Hare")
     assert (fit.links * fit.signs)[[0, 1], [1, 0]].tolist() == [1, -1]
 

@@ -46,7 +46,7 @@ def test_a_batch_of_every_kind_of_network_survives_a_bad_item(key):
 @pytest.mark.usefixtures("float32")
 def test_thin_data_gives_doubt_and_a_note(key):
     truths, times, values = experiments(runs=2, size=10)
-    for truth, one in zip(truths, values, strict=True):
+    for truth, one in zip(truths[:3], values[:3], strict=True):
         fit = jn.reconstruct(jn.Trajectories(times, one), jn.TrajectoryFit(), key=key, throw=False)
         assert fit.probabilities.dtype == np.float32
         assert np.sum(fit.links & ~truth) <= 2

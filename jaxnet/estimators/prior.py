@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxnet.core.arrays import as_floats, is_traced
-from jaxnet.core.errors import require, shortlist
+from jaxnet.core.errors import InputError, require, shortlist
 from jaxnet.core.names import places_of
 from jaxnet.core.trajectories import Trajectories
 
@@ -41,12 +41,11 @@ class Prior:
             and all(isinstance(weight, Real) for weight in self.weights.values()),
             "weights must map links to numbers, like {('A', 'B'): 10}.",
         )
-        for what in "required", "forbidden", "regulators":
+        for what in ["required", "forbidden"] + ["regulators"] * (self.regulators is not None):
             given = getattr(self, what)
-            if given is not None or what != "regulators":
-                listed = isinstance(given, Iterable) and not isinstance(given, str)
-                require(listed, f"{what} must be a list, not {given!r}.")
-                object.__setattr__(self, what, tuple(given))  # an iterator would serve only once
+            if isinstance(given, str) or not isinstance(given, Iterable):
+                raise InputError(f"{what} must be a list, not {given!r}.")
+            object.__setattr__(self, what, tuple(given))  # an iterator would serve only once
 
     def matrix(self, data: Trajectories) -> Float[np.ndarray, "target source"]:
         """Each link's weight: 1 if nothing is known, 0 if forbidden, inf if required."""
@@ -80,9 +79,9 @@ def log_weights(prior: Any, data: Trajectories) -> LogWeights | None:
     if prior is None:
         return None
     given = not isinstance(prior, Prior)
-    labelled = given and hasattr(prior, "columns")
+    labels = getattr(prior, "axes", ())
     require(
-        not labelled or tuple(prior.index) == tuple(prior.columns) == data.names,
+        all(tuple(axis) == data.names for axis in labels),
         "A labelled prior must have the species as rows and columns, in the data's order.",
     )
     weights = as_floats(prior if given else prior.matrix(data), "prior")

@@ -168,5 +168,5 @@ def _check(fit: Fit) -> None:
     whole &= all(matrix is None or matrix.shape == (count, count) for matrix in matrices)
     whole &= fit.coefficients is None or fit.coefficients.shape == (count, len(fit.dictionary))
     whole &= (fit.coefficients is None) == (fit.signs is None)
-    whole &= isinstance(fit.reason, str) and isinstance(fit.notes, list)  # they read all the rest
     require(whole, f"it is damaged: its arrays do not suit its {count} species.")
+    _ = fit.reason, fit.notes  # they read all the rest

@@ -79,9 +79,8 @@ class Steps(NamedTuple):
             mean += (last - level) * folds * jax.lax.rsqrt(36 + folds**2) / 2
             return last, jnp.where(self.held | jnp.isinf(lag), start, mean)
 
-        means = jax.lax.scan(follow, values[0], (values[:-1], values[1:], jnp.diff(self.times).T))[
-            1
-        ]
+        steps = values[:-1], values[1:], jnp.diff(self.times).T
+        _, means = jax.lax.scan(follow, values[0], steps)
         return _as_rows(means.swapaxes(0, 1))
 
 
