@@ -228,7 +228,7 @@ def test_thirty_runs_of_five_times_with_a_third_of_the_cells_blank(key):
 
 def test_hare_raises_lynx_and_lynx_lowers_hare(public_data):
     data = jn.io.read_trajectories(public_data / "lynx_hare/hudson-bay-lynx-hare.csv")
-    fit = fit_of(data.values, data.times)
+    fit = jn.reconstruct(data, key=jax.random.key(0))
     assert data.names == ("Lynx", "Hare")
     assert (fit.links * fit.signs)[[0, 1], [1, 0]].tolist() == [1, -1]
 
