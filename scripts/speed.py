@@ -154,7 +154,7 @@ def commands(seeds: Sequence[int]) -> None:
         for line in (
             "--help",
             "simulate --out data.csv --truth truth.csv",
-            "reconstruct data.csv --out links.csv",
+            "reconstruct data.csv --method trajectory --out links.csv",
             "score links.csv truth.csv",
             "demo",
         ):
