@@ -13,10 +13,10 @@ from jaxnet.core.errors import InputError, require
 from jaxnet.core.names import places_of
 
 
-def is_ragged(runs: Any, ndim: int) -> bool:
-    """Whether this is a list of `ndim`-dimensional runs that differ in length."""
+def is_ragged(runs: Any) -> bool:
+    """Whether this is a list of series that differ in length."""
     listed = isinstance(runs, list | tuple) and all(hasattr(run, "__len__") for run in runs)
-    return listed and len(set(map(len, runs))) > 1 and np.ndim(runs[0]) == ndim
+    return listed and len(set(map(len, runs))) > 1 and np.ndim(runs[0]) == 1
 
 
 def padded(runs: Sequence[Any], name: str, lengths: Sequence[int]) -> Any:
@@ -61,7 +61,7 @@ def as_input(given: Any, name: str, times: Float[Array, "runs samples"]) -> Arra
     return jnp.broadcast_to(series, times.shape)
 
 
-def as_mask(given: Any, what: str, names: Sequence[str], runs: int) -> Bool[Array, "runs species"]:
+def _as_mask(given: Any, what: str, names: Sequence[str], runs: int) -> Bool[Array, "runs species"]:
     """From such a mask, or from a mapping of each species to its runs."""
     if not isinstance(given, Mapping):
         require(
@@ -79,6 +79,17 @@ def as_mask(given: Any, what: str, names: Sequence[str], runs: int) -> Bool[Arra
         )
         mask[chosen.astype(int), place] = True
     return jnp.asarray(mask)
+
+
+def as_clamps(
+    clamped: Any, knocked_out: Any, names: Sequence[str], runs: int
+) -> tuple[Bool[Array, "runs species"] | None, Bool[Array, "runs species"] | None]:
+    """Where species are held, knock-outs included, and where they are knocked out."""
+    fixed = None if clamped is None else _as_mask(clamped, "clamped", names, runs)
+    if knocked_out is None:
+        return fixed, None
+    absent = _as_mask(knocked_out, "knocked_out", names, runs)
+    return absent if fixed is None else fixed | absent, absent
 
 
 def as_windows(given: Any, given_times: Any, times: Float[Array, "runs samples"]) -> Array:

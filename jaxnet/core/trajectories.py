@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnet.core.arrays import as_floats, divide, is_traced
 from jaxnet.core.errors import InputError, require
-from jaxnet.core.experiment import as_input, as_mask, as_windows, held, is_ragged, padded
+from jaxnet.core.experiment import as_clamps, as_input, as_windows, held, is_ragged, padded
 from jaxnet.core.names import distinct, places_of
 
 
@@ -56,7 +56,7 @@ class Trajectories(eqx.Module):
             knocked_out: Likewise. These are clamped at zero, whatever was measured.
             perturbed: (start, end), or one such pair per run, with NaN for a run left alone.
         """
-        if is_ragged(times, ndim=1):
+        if is_ragged(times):
             lengths = list(map(len, times))
             times, values = padded(times, "times", lengths), padded(values, "values", lengths)
             require(np.ndim(values[0]) == 2, "Each run of values must be (samples, species).")
@@ -70,11 +70,9 @@ class Trajectories(eqx.Module):
         self.inputs = tuple(names[i] for i in sorted(set(places_of(inputs, names, "inputs"))))
         require(len(self.inputs) < len(names), "Every species is an input; nothing is left to fit.")
 
-        fixed = None if clamped is None else as_mask(clamped, "clamped", names, len(values))
-        if knocked_out is not None:
-            absent = as_mask(knocked_out, "knocked_out", names, len(values))
+        fixed, absent = as_clamps(clamped, knocked_out, names, len(values))
+        if absent is not None:
             values = jnp.where(absent[:, None] & ~jnp.isnan(run_times)[..., None], 0, values)
-            fixed = absent if fixed is None else fixed | absent
         self.values, self.names, self.clamped = values, names, fixed
         self.perturbed = None if perturbed is None else as_windows(perturbed, times, run_times)
         self._check_values()

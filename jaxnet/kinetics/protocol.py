@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnet.core.arrays import is_traced
 from jaxnet.core.errors import require
-from jaxnet.core.experiment import as_input, as_mask, held
+from jaxnet.core.experiment import as_clamps, as_input, held
 from jaxnet.core.names import distinct, places_of
 from jaxnet.kinetics.network import ReactionNetwork
 
@@ -70,10 +70,9 @@ def arrange(
         levels = jnp.stack([series[i] for i in np.argsort(places)], axis=-1).astype(x0.dtype)
         x0 = x0.at[:, order].set(levels[:, 0])
 
-    fixed = None if clamped is None else as_mask(clamped, "clamped", species, runs)
-    if knocked_out is not None:
-        absent = as_mask(knocked_out, "knocked_out", species, runs)
-        x0, fixed = jnp.where(absent, 0, x0), absent if fixed is None else fixed | absent
+    fixed, absent = as_clamps(clamped, knocked_out, species, runs)
+    if absent is not None:
+        x0 = jnp.where(absent, 0, x0)
     if levels is not None and fixed is not None:
         levels = jnp.where(fixed[:, None, order], x0[:, None, order], levels)
     for place, name in zip(model.ruled, model.assigned, strict=True):

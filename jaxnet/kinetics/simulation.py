@@ -92,7 +92,7 @@ def simulate(
         knocked_out: Likewise, at zero.
         throw: Whether an eager call raises if a run fails. Traced calls only set `status`.
     """
-    if is_ragged(times, ndim=1):
+    if is_ragged(times):
         times = padded(times, "times", list(map(len, times)))
     x0, times = as_floats(x0, "x0"), as_times(times)
     rates = model.rates if rates is None else as_floats(rates, "rates")

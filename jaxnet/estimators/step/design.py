@@ -53,12 +53,7 @@ class Design(NamedTuple):
     @property
     def own_terms(self) -> Float[Array, "species 3 3"]:
         """A species' own three columns, as sums of 1, x and its saturation, made orthogonal."""
-        usable = self.steps.length > 0
-
-        def mean(values: Rows) -> Array:
-            return divide(jnp.sum(values * usable, axis=1), usable.sum(axis=1))
-
-        one, x, saturation = self._own_values()
+        mean, (one, x, saturation) = self.steps.mean, self._own_values()
         centred, zero, one = x - mean(x)[:, None], 0 * one[:, 0], one[:, 0]
         slope = divide(mean(centred * saturation), mean(centred**2))
         return jnp.stack(
@@ -90,11 +85,9 @@ class Design(NamedTuple):
     def regressions(self, settings: Settings) -> tuple[Rows, Rows, Array, Float[Array, "species"]]:
         """Each species' slopes, weights, fixed columns, and least sum of squared residuals."""
         steps = self.steps
-        reaches, usable = reach(settings.decay[:, None], steps.length), steps.length > 0
+        reaches = reach(settings.decay[:, None], steps.length)
         precisions = steps.trust / settings.variances
-        precisions = divide(
-            precisions, divide((precisions * reaches**2).sum(1), usable.sum(1))[:, None]
-        )
+        precisions = divide(precisions, steps.mean(precisions * reaches**2)[:, None])
         own = einsum("sij,jsr->sir", self.own_terms, self._own_values())
         shared = jnp.stack([settings.shared, steps.previous(settings.shared)], axis=1)
         shared *= divide(jnp.sqrt(settings.variances), reaches)[:, None]

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxnet.core.arrays import divide
 from jaxnet.estimators.observations import Frame
 from jaxnet.estimators.step.chain import Posterior
 from jaxnet.estimators.step.design import LAGS, Design, reach
@@ -45,7 +44,6 @@ def read_out(design: Design, posterior: Posterior, links: Array, frame: Frame) -
     effects = jnp.where(jnp.eye(species, dtype=bool), own, effects)
 
     misses = jnp.abs(found.misfits) * reach(settings.decay[:, None], steps.length)
-    rows = jnp.sum(steps.length > 0, axis=1)
     pushed = 1 - jnp.prod(1 - posterior.pushes, axis=1)
     by_end = jnp.append(_FEWEST_PUSHES - 1, jnp.sum(posterior.pushes > 0.5, axis=(0, 2)))
     lagged = (settings.lag > LAGS[0]) & jnp.any(slots < LAWS * species)
@@ -53,8 +51,8 @@ def read_out(design: Design, posterior: Posterior, links: Array, frame: Frame) -
         coefficients=coefficients,
         coefficient_errors=errors,
         signs=jnp.sign(effects).astype(jnp.int32),
-        noise=(jnp.sqrt(divide(jnp.sum(misses**2, axis=1), rows)) * frame.scale)[back],
-        step_error=(divide(misses.sum(axis=1), rows) * frame.scale)[back],
+        noise=(jnp.sqrt(steps.mean(misses**2)) * frame.scale)[back],
+        step_error=(steps.mean(misses) * frame.scale)[back],
         shared_noise=jnp.any(settings.shared != 0),
         pushed=pushed[back].T[jnp.argsort(frame.runs)],
         push_end=jnp.append(jnp.nan, design.pushes.ends)[jnp.argmax(by_end)] * steps.unit,

@@ -56,7 +56,7 @@ def learned(
 def _variances(steps: Steps, residuals: Rows, signed: Bool[Array, "species"]) -> Rows:
     usable = steps.length > 0
     levels = jnp.maximum(steps.end - residuals, 0) * usable
-    levels = divide(levels, divide(levels.sum(1), usable.sum(1))[:, None])
+    levels = divide(levels, steps.mean(levels)[:, None])
     floors = jnp.array(_FLOORS, levels.dtype)[:, None, None]
     variances = jnp.where(signed[None, :, None], 1, levels[None] + floors)
     squares = jnp.sum(residuals[None] ** 2 / variances, axis=2, keepdims=True) + 1e-20
@@ -97,7 +97,7 @@ def _shared_noise(steps: Steps, residuals: Rows, variances: Rows) -> Rows:
     """For each species, the others' mean residual, if residuals rise and fall together."""
     usable = (steps.length > 0).astype(residuals.dtype)
     z = residuals * jax.lax.rsqrt(variances)
-    spread = jnp.sqrt(divide(jnp.sum(z**2, axis=1), usable.sum(axis=1)) + steps.finest)
+    spread = jnp.sqrt(steps.mean(z**2) + steps.finest)
     z = divide(z, spread[:, None])
     others, count = z.sum(axis=0, keepdims=True) - z, usable.sum(axis=0, keepdims=True) - usable
     pairs = jnp.vdot(usable, count)

@@ -53,6 +53,11 @@ class Steps(NamedTuple):
         """The variance below which residuals are the method's own error, and no evidence."""
         return _FINEST**2 * jnp.nan_to_num(self.end.var(axis=1, where=self.length > 0))
 
+    def mean(self, rows: Rows) -> Float[Array, "species"]:
+        """Over the steps that bear on each species' equation, or zero if none does."""
+        usable = self.length > 0
+        return divide(jnp.sum(rows * usable, axis=1), usable.sum(axis=1))
+
     def previous(self, rows: Rows) -> Rows:
         """Those of the step before, or zero at a run's start."""
         by_run = rows.reshape(len(rows), len(self.times), -1)
