@@ -1,5 +1,7 @@
 """The paper's own problem, at its full size."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import jax
 import numpy as np
 import pytest
@@ -40,3 +42,14 @@ def test_beats_the_correlation_baseline(key):
     baseline = jn.reconstruct(data, jn.Correlation(), key=key)
     assert rates(baseline).chance < rates(baseline).aupr < 0.55
     assert rates(jn.reconstruct(data, jn.AugmentedBP(), key=key)).aupr > 0.65
+
+
+def test_two_threads_at_once_get_the_same_certificate(key):
+    data = jn.egfr_data(key=key)
+
+    def gap(_):
+        return jn.reconstruct(data, PAPER, key=key, throw=False).solution.gap.max().item()
+
+    gap(None)
+    with ThreadPoolExecutor(2) as threads:
+        assert max(threads.map(gap, range(2))) < 1e-9

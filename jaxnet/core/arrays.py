@@ -21,6 +21,16 @@ matmul = partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
 einsum = partial(jnp.einsum, precision=jax.lax.Precision.HIGHEST)
 
 
+def transposed_matmul(a: Float[Array, "k m"], b: Float[Array, "k n"]) -> Float[Array, "m n"]:
+    """`a.T @ b`, computed as `(b.T @ a).T` without letting XLA fold the transposes into it.
+
+    On a CPU the folded product goes to Eigen, where jaxlib 0.10 can get its first rows wrong if
+    another thread or device of the process is computing too.
+    """
+    barrier = jax.lax.optimization_barrier
+    return barrier(matmul(barrier(b.T), a)).T
+
+
 def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(trees))
 

@@ -4,7 +4,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxnet.core.arrays import divide, matmul, norm, require_positive
+from jaxnet.core.arrays import divide, norm, require_positive, transposed_matmul
 from jaxnet.core.status import Status
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.estimators.fit import Fit
@@ -33,7 +33,8 @@ class Correlation(IntegralMethod):
                 centred = jnp.where(live[:, None], columns - mean, 0)
                 return divide(centred, norm(centred, axis=0)[None])
 
-            return matmul(standardised(design.integrals).T, standardised(changes)) * favour[:, None]
+            products = transposed_matmul(standardised(design.integrals), standardised(changes))
+            return products * favour[:, None]
 
         correlations = design.by_target(correlate).T
         scores = link_scores(design.dictionary, jnp.abs(correlations))

@@ -8,7 +8,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxnet.core.arrays import as_floats, divide, in_turn, matmul, norm, require_finite
+from jaxnet.core.arrays import (
+    as_floats,
+    divide,
+    in_turn,
+    matmul,
+    norm,
+    require_finite,
+    transposed_matmul,
+)
 from jaxnet.core.errors import require, require_count
 from jaxnet.core.status import Status, raise_on_failure
 from jaxnet.solvers.admm import admm
@@ -99,7 +107,7 @@ def _solve(z: Array, y: Array, solver: ADMMSimplex) -> Solution:
     value, dual, pivots, finished, unreachable = _optimum(z, y, solver)
 
     # The certificate trusts nothing above: it is computed from Z and y as they were given.
-    dual = dual / jnp.maximum(jnp.abs(matmul(z.T, dual)).max(axis=0), 1)[None]
+    dual = dual / jnp.maximum(jnp.abs(transposed_matmul(z, dual)).max(axis=0), 1)[None]
     cost = jnp.abs(value).sum(axis=0)
     gap = divide(jnp.abs(cost - jnp.sum(y * dual, axis=0)), cost)
     residual = divide(norm(matmul(z, value) - y, axis=0), norm(y, axis=0))
@@ -120,7 +128,7 @@ def _default_tolerance(z: Array, y: Array, value: Array, dual: Array) -> Array |
     if z.dtype == jnp.float32:
         return 1e-3
     in_residual = divide(norm(matmul(jnp.abs(z), jnp.abs(value)), axis=0), norm(y, axis=0))
-    in_gap = matmul(jnp.abs(z.T), jnp.abs(dual)).max(axis=0)
+    in_gap = transposed_matmul(jnp.abs(z), jnp.abs(dual)).max(axis=0)
     return jnp.clip(64 * jnp.finfo(z.dtype).eps * jnp.maximum(in_residual, in_gap), 1e-6, 1e-3)
 
 
@@ -128,7 +136,7 @@ def _optimum(z: Array, y: Array, solver: ADMMSimplex) -> tuple[Array, ...]:
     whitened = whiten(z, y)
     unit = jnp.exp(jnp.log(whitened.column_norms).mean())
     costs = unit / whitened.column_norms
-    targets = matmul(y.T, whitened.transform.T)
+    targets = transposed_matmul(y, whitened.transform.T)
     sizes = norm(targets, axis=1)[:, None]
     targets = divide(targets, sizes)
 

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
-from jaxnet.core.arrays import divide, fall_back, matmul, norm
+from jaxnet.core.arrays import divide, fall_back, matmul, norm, transposed_matmul
 
 
 class Whitened(NamedTuple):
@@ -36,7 +36,7 @@ def whiten(z: Float[Array, "rows columns"], y: Float[Array, "rows k"]) -> Whiten
         by_cholesky = transform, jnp.where(empty[:, None], y, 0)
         transform, outside = fall_back(~accurate, lambda: _by_svd(z, y), by_cholesky)
     return Whitened(
-        columns=matmul(z.T, transform.T),
+        columns=transposed_matmul(z, transform.T),
         transform=transform / row_norms[None],
         column_norms=column_norms,
         unreachable=divide(norm(outside, axis=0), norm(y, axis=0)),
@@ -54,7 +54,7 @@ def _by_svd(z: Array, y: Array) -> tuple[Array, Array]:
     left, singular, _ = jnp.linalg.svd(compact, full_matrices=False)
     live = singular > 8 * jnp.finfo(z.dtype).eps * singular[0]
     left = jnp.where(live[None], left, 0)
-    return divide(left, singular[None]).T, y - matmul(left, matmul(left.T, y))
+    return divide(left, singular[None]).T, y - matmul(left, transposed_matmul(left, y))
 
 
 def _one_where_zero(scale: Array) -> Array:
