@@ -42,3 +42,7 @@ from .metrics import score as score
 from .solvers.basis_pursuit import ADMMSimplex as ADMMSimplex
 from .solvers.basis_pursuit import Solution as Solution
 from .solvers.basis_pursuit import basis_pursuit as basis_pursuit
+from .studies.results import StudyResults as StudyResults
+from .studies.results import load_study as load_study
+from .studies.run import run_study as run_study
+from .studies.study import Study as Study

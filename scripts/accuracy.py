@@ -19,19 +19,6 @@ def score(fit: Any, truth: Any) -> jn.Scores:
     return jn.score(fit, truth, skip_targets=[HUB] if HUB in fit.species else [])
 
 
-def paper(seeds: Sequence[int]) -> None:
-    header("Window", "Noise", "TPR at FPR 0.1", "K there", "Rule E: K", "TPR", "FPR")
-    short = [(SHORT_WINDOW, noise) for noise in (0, 0.05, 0.1, 0.15, 0.2, 0.25)]
-    for window, noise in (*short, (PRINTED_WINDOW, 0), (PRINTED_WINDOW, 0.15)):
-        trials = []
-        for seed in seeds:
-            data, key = egfr_trial(seed, noise=noise, window=window)
-            fit = jn.reconstruct(data, jn.AugmentedBP.paper(), key=key)
-            s = score(fit, jn.egfr().links)
-            trials.append((s.tpr_at_fpr, s.threshold_at_fpr, fit.k[0], s.tpr, s.fpr))
-        row(window, f"{noise:.0%}", *(f"{mean:.3f}" for mean in np.mean(trials, axis=0)))
-
-
 def defaults(seeds: Sequence[int]) -> None:
     """The defaults against the paper's span and attenuation, and each threshold rule on both."""
 

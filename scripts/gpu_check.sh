@@ -12,7 +12,7 @@ python -c 'import jax, sys; sys.exit(0 if jax.default_backend() == "gpu" else "J
 status=0
 timeout 280 python -m pytest -q -n 8 --ignore tests/test_cli.py 2>&1 |
     tee "$logs/tests.log" || status=1
-timeout 290 python scripts/benchmark.py --all-cores --seeds 5 --only step_speed fit_speed solver simulation batches fits 2>&1 |
+timeout 290 python scripts/benchmark.py --all-cores --seeds 5 --only study_cost step_speed fit_speed solver simulation batches fits 2>&1 |
     tee "$logs/benchmark.log" || status=1
 echo "Logs are in $logs"
 exit $status

@@ -58,7 +58,8 @@ def sbml(seeds: range) -> None:
 
 def _compare(path: Path, seed: int) -> None:
     model = jn.io.read_sbml(path)
-    starts, window = plan_runs(model, _RUNS, 0.5, None, key=jax.random.key(seed))
+    plan = plan_runs(model, 0.5, None)
+    starts, window = plan.starts(_RUNS, key=jax.random.key(seed)), plan.window
     starts, times = np.asarray(starts), np.linspace(0, window, _SAMPLES)
     exact = _with_roadrunner(load_runner(path, model.species, 1e-12), model, starts[:10], times)
     peaks = np.abs(exact).max(axis=1, keepdims=True).clip(1e-300)

@@ -140,3 +140,29 @@ def test_nca_fit(run, tmp_path, public_data):
     assert activities.shape == (16, 23)
     # On the switch to acetate, IclR releases the glyoxylate shunt.
     assert activities.loc["IclR"].iloc[-5:].mean() < activities.loc["IclR"].iloc[:5].mean() - 1
+
+
+def test_study(run, tmp_path):
+    model = jn.ReactionNetwork(
+        [jn.mass_action("A -> B", 1.0), jn.mass_action("B + C -> C", 0.5)], initial=[1, 2, 3]
+    )
+    jn.io.write_sbml(model, tmp_path / "chain.xml")
+    line = "study chain.xml --method Correlation --runs 4 --samples 6 --window 2 --out grid"
+    result = run(f"{line} --noise 0,15% --set cutoff=0.2,0.9 --repeats 3 --plot grid/aupr.png")
+    assert result.returncode == 0, result.stderr
+    assert "12 of 12 trials" in result.stderr
+    table = pd.read_csv(tmp_path / "grid/results.csv")
+    assert table[["cutoff", "noise", "repeat"]].values.tolist() == [
+        [cutoff, noise, repeat]
+        for cutoff in (0.2, 0.9)
+        for noise in (0, 0.15)
+        for repeat in range(3)
+    ]
+    assert {*table["model"], *table["starts"], *table["spread"]} == {"chain", "initial", 0.5}
+    assert f"{table['aupr'][:3].mean():.3f} (" in result.stdout
+    assert (tmp_path / "grid/aupr.png").read_bytes().startswith(b"\x89PNG")
+
+    refusal = run(f"{line} --noise 0,0.2 --set cutoff=0.2,0.9")
+    assert refusal.returncode == 1
+    assert "different study: noise is [0.0, 0.15] there, and [0.0, 0.2] here" in refusal.stderr
+    assert "--runs takes whole numbers, not '4;5'" in run("study --runs 4;5 --out x").stderr

@@ -7,6 +7,7 @@ PROGRAM = """
 import os
 os.environ["EQX_ON_ERROR"] = "nan"
 import jax
+import numpy as np
 jax.default_backend = lambda: "gpu"
 import jaxnet as jn
 
@@ -24,9 +25,18 @@ keys = jax.random.split(jax.random.key(0), 2)
 for work in trial, lambda key: jax.tree.leaves(regulators(key)):
     module = jax.export.export(jax.jit(jax.vmap(work)), platforms=["cuda"])(keys).mlir_module()
     print("cusolver" in module or "cu_" in module, "callback" in module)
+
+from jaxnet.studies.devices import sharded
+
+grid = jn.Study(seed=0, method=jn.Correlation(), runs=4, samples=6).grid
+leaves, structure = jax.tree.flatten(grid.setups[0])
+block = jax.tree.map(lambda a: np.stack([a] * 3)[None], (grid.cells[0].conditions, np.uint32(0)))
+program = jax.export.export(sharded(structure, tuple(jax.devices())), platforms=["cuda"])
+module = program(leaves, np.int32(1), block).mlir_module()
+print("manual_computation" in module, "callback" in module)
 """
 
 
 def test_a_batch_of_trials_lowers_for_cuda_without_host_callbacks():
     result = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True)
-    assert result.stdout.split() == ["True", "False"] * 2, result.stderr
+    assert result.stdout.split() == ["True", "False"] * 3, result.stderr

@@ -9,9 +9,11 @@ from typer import Argument, Option
 import jaxnet as jn
 from jaxnet.cli import nca
 from jaxnet.cli.display import say, show_scores
+from jaxnet.cli.options import Noise, Seed
 from jaxnet.cli.reconstruct import reconstruct
-from jaxnet.cli.runtime import Noise, Seed, computing, require_outputs, start_jax
+from jaxnet.cli.runtime import computing, require_outputs, start_jax
 from jaxnet.cli.simulate import simulate
+from jaxnet.cli.study import study
 from jaxnet.core.errors import require
 
 app = typer.Typer(
@@ -65,6 +67,7 @@ def demo(
 
 app.command()(simulate)
 app.command()(reconstruct)
+app.command()(study)
 
 
 @app.command()

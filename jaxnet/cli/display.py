@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from jaxnet.estimators.fit import Fit
     from jaxnet.estimators.trajectory.result import TrajectoryResult
     from jaxnet.metrics import Scores
+    from jaxnet.studies.results import StudyResults
 
 _EQUATIONS_SHOWN = 30
+_CELLS_SHOWN = 200
 
 # Without markup, a species called [Ca] prints as itself.
 _results = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -84,3 +86,17 @@ def show_scores(scores: Mapping[str, "Scores"], fpr: float = 0.1) -> None:
         cells = (f"{getattr(score, field):.3f}".replace("nan", "-") for score in scores.values())
         table.add_row(label, *cells)
     say(table)
+
+
+def show_summary(results: "StudyResults", fpr: float) -> None:
+    """As plain text, since a table that is fitted to a narrow screen would cut its numbers."""
+    cells = results.summary("aupr")
+    shown = cells[[name for name in cells if name in (*results.axes, "trials", "failed")]]
+    for title, measure in ("AUPR", "aupr"), (f"TPR at FPR {fpr:g}", "tpr_at_fpr"):
+        rows = results.summary(measure)[["mean", "low", "high"]].to_numpy()
+        texts = ["{:.3f} ({:.3f} to {:.3f})".format(*row) for row in rows]
+        shown = shown.assign(
+            **{title: [text.replace(" (nan to nan)", "").replace("nan", "-") for text in texts]}
+        )
+    say("Means of the trials that succeeded, with 95% intervals:")
+    say(shown.to_string(index=False, na_rep="-", float_format="{:g}".format, max_rows=_CELLS_SHOWN))

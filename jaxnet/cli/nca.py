@@ -9,7 +9,8 @@ from typer import Argument, Option
 
 import jaxnet as jn
 from jaxnet.cli.display import inform, say
-from jaxnet.cli.runtime import Seed, computing, require_outputs, start_jax
+from jaxnet.cli.options import Seed
+from jaxnet.cli.runtime import computing, require_outputs, start_jax
 from jaxnet.core.errors import require
 
 app = typer.Typer(

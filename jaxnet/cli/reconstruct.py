@@ -1,7 +1,6 @@
 """The reconstruct command."""
 
 import dataclasses
-import enum
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,24 +10,10 @@ from typer import Argument, Option
 
 import jaxnet as jn
 from jaxnet.cli.display import inform, say, show_fit
-from jaxnet.cli.runtime import Seed, computing, require_outputs, start_jax
+from jaxnet.cli.options import MethodName, Seed
+from jaxnet.cli.runtime import computing, require_outputs, start_jax
 from jaxnet.core.errors import InputError, require, shortlist
 
-
-class MethodName(enum.StrEnum):
-    auto = "auto"
-    trajectory = "trajectory"
-    step = "step"
-    augmented = "augmented"
-    correlation = "correlation"
-
-
-_METHODS = {
-    "trajectory": "TrajectoryFit",
-    "step": "StepRegression",
-    "augmented": "AugmentedBP",
-    "correlation": "Correlation",
-}
 _OUT = (
     "A file to write, by its ending: links as .csv, .tsv or .parquet; .graphml or .sif for "
     "Cytoscape; SBML as .xml; the whole fit as .json; the network as .png, .svg or .pdf. May be "
@@ -67,9 +52,8 @@ def reconstruct(
         known = _knowledge(table.names, prior, regulators)
     for remark in remarks:
         inform(str(remark.message))
-    chosen = getattr(jn, _METHODS[method])() if method in _METHODS else None
     with computing(f"Reconstructing {len(table.names)} species (a new shape compiles first)"):
-        fit = jn.reconstruct(table, chosen, key=key, prior=known)
+        fit = jn.reconstruct(table, method.build(), key=key, prior=known)
 
     # Shown and written as far as can be, so that one format's refusal loses nothing else.
     failures = []

@@ -4,17 +4,13 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import platformdirs
-from typer import Option
 
 import jaxnet as jn
 from jaxnet.cli.display import progress
 from jaxnet.core.errors import require
-
-Noise = Annotated[float, Option(min=0, help="As a fraction: 0.15 is 15%.")]
-Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
 
 
 def start_jax(seed: int = 0, keys: int = 0) -> Any:
@@ -31,12 +27,16 @@ def start_jax(seed: int = 0, keys: int = 0) -> Any:
 
 @contextmanager
 def computing(activity: str) -> Iterator[None]:
-    """Show progress, and put running out of device memory into plain words."""
+    with plain_memory_errors(), progress(activity):
+        yield
+
+
+@contextmanager
+def plain_memory_errors() -> Iterator[None]:
     from jax.errors import JaxRuntimeError
 
     try:
-        with progress(activity):
-            yield
+        yield
     except JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error):
             raise MemoryError from error

@@ -1,6 +1,5 @@
 """The simulate command."""
 
-import enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,21 +7,14 @@ from typer import Argument, Option
 
 import jaxnet as jn
 from jaxnet.cli.display import inform
-from jaxnet.cli.runtime import Noise, Seed, computing, require_outputs, start_jax
+from jaxnet.cli.options import Noise, NoiseKind, Seed
+from jaxnet.cli.runtime import computing, require_outputs, start_jax
 from jaxnet.core.errors import require
 
 if TYPE_CHECKING:
     from jaxnet import ReactionNetwork, Simulation
 
 _MAX_SAMPLES = 5_000_000
-_MAX_VALUES = 120_000_000
-_SPREAD = 0.5
-
-
-class NoiseKind(enum.StrEnum):
-    uniform = "uniform"
-    gaussian = "gaussian"
-    multiplicative = "multiplicative"
 
 
 def simulate(
@@ -36,7 +28,7 @@ def simulate(
     ] = None,
     spread: Annotated[
         float | None,
-        Option(help=f"Of the starts about the file's, as a fraction.  [default: {_SPREAD}]"),
+        Option(help="Of the starts about the file's, as a fraction.  [default: 0.5]"),
     ] = None,
     noise: Noise = 0.15,
     noise_kind: NoiseKind = NoiseKind.uniform,
@@ -46,12 +38,10 @@ def simulate(
     """Simulate an SBML model, or the EGFR network, from random starts."""
     require(runs * samples <= _MAX_SAMPLES, f"Runs x samples is limited to {_MAX_SAMPLES:,}.")
     require(model or spread is None, "--spread needs an SBML file. EGFR starts from 0 to 40 nM.")
-    (key,) = start_jax(seed, keys=1)
+    key, start_key, noise_key = start_jax(seed, keys=3)
     require_outputs([out, truth] if truth else [out], [model] if model else [])
     if model:
-        _, start_key, noise_key = start_jax(seed, keys=3)
         network = jn.io.read_sbml(model)
-        spread = _SPREAD if spread is None else spread
         clean = _from_file(network, model.name, runs, samples, window, spread, start_key)
         data = jn.add_noise(clean, noise, noise_kind.value, key=noise_key)
     else:
@@ -79,20 +69,17 @@ def _from_file(
     runs: int,
     samples: int,
     window: float | None,
-    spread: float,
+    spread: float | None,
     key: Any,
 ) -> "Simulation":
     import numpy as np
 
-    from jaxnet.kinetics.sampling import plan_runs
+    from jaxnet.kinetics.sampling import SPREAD, plan_runs, require_size
 
-    count = len(network.species)
-    require(
-        runs * samples * count <= _MAX_VALUES,
-        f"Runs x samples x species is limited to {_MAX_VALUES:,}.",
-    )
+    count, spread = len(network.species), SPREAD if spread is None else spread
+    require_size(runs, samples, count)
     with computing(f"Trying {name}, with {count} species, on one run"):
-        plan = plan_runs(network, runs, spread, window, key=key)
+        plan = plan_runs(network, spread, window)
     inform(
         f"Starts: within {spread:.0%} of the file's, or from 0 to {spread:.0%} of its peak for a "
         "species that starts at 0 (--spread)."
@@ -103,4 +90,5 @@ def _from_file(
             "trial run (--window)."
         )
     with computing(f"Simulating {runs:,} runs of {name}"):
-        return jn.simulate(network, plan.starts, np.linspace(0, plan.window, samples))
+        starts = plan.starts(runs, key=key)
+        return jn.simulate(network, starts, np.linspace(0, plan.window, samples))

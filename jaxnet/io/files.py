@@ -35,6 +35,9 @@ def atomically(path: PathLike) -> Iterator[Path]:
     draft = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
     try:
         yield draft
+        # Otherwise a power cut can leave the new name on an empty file.
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
         if target.exists():
             draft.chmod(target.stat().st_mode)
         draft.replace(target)

@@ -13,6 +13,7 @@ from jaxnet.kinetics.simulation import Simulation, simulate
 
 # The paper prints the longer window, but its results come from the shorter: docs/paper.md.
 SHORT_WINDOW, PRINTED_WINDOW = 2.7, 27.0
+HIGHEST_START = 40.0
 HUB = "RP"  # its equation has 19 terms, so the paper leaves it out of the scores
 
 _SPECIES = """R Ra R2 RP PLCg RPL RPLP PLCgP Grb2 RG SOS RGS GS Shc RSh RShP ShP RShG ShG RShGS ShGS
@@ -65,6 +66,6 @@ def egfr_data(
     require_positive(window, "The window")
     model = egfr()
     start_key, noise_key = jax.random.split(key)
-    starts = jax.random.uniform(start_key, (runs, len(model.species)), maxval=40)
+    starts = jax.random.uniform(start_key, (runs, len(model.species)), maxval=HIGHEST_START)
     clean = simulate(model, starts, jnp.linspace(0, window, samples))
     return add_noise(clean, noise, kind, key=noise_key)

@@ -7,6 +7,7 @@ try:
     from jaxnet.plot.nca import activities, parts
     from jaxnet.plot.ranking import curves
     from jaxnet.plot.series import trajectories
+    from jaxnet.plot.studies import study
     from jaxnet.plot.summary import overview, save
     from jaxnet.plot.terms import coefficients
 except ModuleNotFoundError as error:
@@ -20,5 +21,6 @@ __all__ = [
     "overview",
     "parts",
     "save",
+    "study",
     "trajectories",
 ]

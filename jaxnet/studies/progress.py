@@ -1,0 +1,64 @@
+"""How far a study is, and how that is shown."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import NamedTuple
+
+import rich.progress
+from rich.console import Console
+
+_SECONDS_PER_LINE = 10  # in a log
+
+_messages = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+class Progress(NamedTuple):
+    done: int  # with those that failed, and those stored earlier
+    total: int
+    failed: int
+    seconds_left: float
+    all_timed: bool  # whether every method has run, so that the time left counts it
+
+    def __str__(self) -> str:
+        text = f"{self.done:,} of {self.total:,} trials"
+        if self.failed:
+            text += f", {self.failed:,} failed"
+        if self.done == self.total:
+            return text
+        if not self.all_timed and self.seconds_left < 1:
+            return f"{text}, compiling"
+        left = timedelta(seconds=round(self.seconds_left))
+        return f"{text}, {'about' if self.all_timed else 'over'} {left} left"
+
+
+Report = Callable[[Progress], None]
+
+
+def announce(message: str) -> None:
+    _messages.print(message)
+
+
+@contextmanager
+def reporter(progress: bool | Report) -> Iterator[Report]:
+    """A bar on a terminal or in a notebook, and otherwise a line now and then."""
+    if callable(progress):
+        yield progress
+    elif not progress:
+        yield lambda _: None
+    elif _messages.is_terminal or _messages.is_jupyter:
+        columns = rich.progress.SpinnerColumn(), rich.progress.BarColumn(), "{task.description}"
+        with rich.progress.Progress(*columns, console=_messages, refresh_per_second=4) as bar:
+            task = bar.add_task("")
+            yield lambda p: bar.update(task, description=str(p), completed=p.done, total=p.total)
+    else:
+        due = 0.0
+
+        def log(state: Progress) -> None:
+            nonlocal due
+            if time.monotonic() >= due or state.done == state.total:
+                announce(str(state))
+                due = time.monotonic() + _SECONDS_PER_LINE
+
+        yield log
