@@ -41,7 +41,7 @@ def studies(seed: int, repeats: int, slow_repeats: int) -> dict[str, jn.Study]:
         dtype="float64",
     )
     # Without random terms the matrix is singular, and no solution can be certified.
-    uncertified = dataclasses.replace(paper, solver=jn.ADMMSimplex(tolerance=1.0))
+    uncertified = dataclasses.replace(paper, solver=jn.ADMMSimplex(tolerance=float("inf")))
     changes: dict[str, dict[str, Any]] = {
         "figure4": {"measure": quoted},
         "figure5a": {"samples": 100},

@@ -28,7 +28,7 @@ for work in trial, lambda key: jax.tree.leaves(regulators(key)):
 
 from jaxnet.studies.devices import sharded
 
-grid = jn.Study(seed=0, method=jn.Correlation(), runs=4, samples=6).grid
+grid = jn.Study(seed=0, method=jn.Correlation(), runs=4, samples=6).grid()
 leaves, structure = jax.tree.flatten(grid.setups[0])
 block = jax.tree.map(lambda a: np.stack([a] * 3)[None], (grid.cells[0].conditions, np.uint32(0)))
 program = jax.export.export(sharded(structure, tuple(jax.devices())), platforms=["cuda"])

@@ -1,6 +1,7 @@
 """The grid, its randomness, failures, summaries and plots."""
 
 import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -86,7 +87,7 @@ def test_trials_side_by_side_fit_the_memory_and_a_failure_spoils_no_other(monkey
     assert summary["failed"].sum() == sum(in_turn.failures.values()) == doomed.sum()
     assert summary["mean"][0] == pytest.approx(in_turn.table["aupr"][:20].dropna().mean())
 
-    job = devices.Job(study.grid.setups[0], 40, None)
+    job = devices.Job(study.grid().setups[0], 40, None)
     room = 12 * devices._program_for(job).bytes_per_device
     monkeypatch.setattr(devices, "_free_bytes", lambda _: room)
     program = devices._program_for(job)
@@ -108,14 +109,18 @@ def test_a_method_that_refuses_a_cell_stops_nothing():
 
 
 def test_own_measures_in_float32():
+    mark = 1
+
     def measure(fit, model):
-        return {"called": fit.links.sum(), "best": fit.scores.max()}
+        return {"called": fit.links.sum(), "best": fit.scores.max(), "mark": mark}
 
     study = small(measure=measure, dtype="float32", noise=0.1, repeats=2)
     table = run(study).table
     assert table["aupr"].dtype == table["best"].dtype == np.float32
     counts = 16 * (table["tpr"] * table["chance"] + table["fpr"] * (1 - table["chance"]))
     np.testing.assert_allclose(table["called"], counts, rtol=1e-5)
+    mark = 2
+    assert run(study).table["mark"].tolist() == [2, 2]
 
 
 @pytest.mark.parametrize(
@@ -123,6 +128,7 @@ def test_own_measures_in_float32():
     [
         (lambda fit, model: {"all": fit.scores}, TypeError, "one number"),
         (lambda fit, model: {"noise": 1.0}, TypeError, "already has the column noise"),
+        (lambda fit, model: jn.score(fit, model.links, fpr=2), ValueError, "The measure failed"),
     ],
 )
 def test_a_faulty_measure_stops_the_study_and_claims_no_folder(measure, error, message, tmp_path):
@@ -162,21 +168,46 @@ def test_the_plot_shows_the_summary(cutoffs, tmp_path):
 def test_settings_reach_the_methods_that_have_them():
     settings = {"blocks.1.attenuation": [0.25, 1], "threshold": [jn.RuleE(), jn.FixedK(0.3)]}
     study = small(method=[jn.AugmentedBP(), jn.Correlation(), None], settings=settings, noise=0)
-    cells = pd.DataFrame([cell.labels for cell in study.grid.cells])
+    cells = pd.DataFrame([cell.labels for cell in study.grid().cells])
     assert cells["method"].tolist() == ["AugmentedBP"] * 4 + ["Correlation"] * 2 + ["auto"]
     assert cells["threshold"][:2].tolist() == ["RuleE()", "FixedK(k=0.3)"]
-    method = study.grid.setups[1].method
+    method = study.grid().setups[1].method
     assert (method.blocks[1].attenuation, method.threshold.k) == (0.25, 0.3)
     assert method.blocks[2].attenuation == 0.5
 
 
+def test_a_part_is_set_after_its_owner():
+    settings = {"threshold.window": [5, 10], "threshold": [jn.RuleE()]}
+    setups = small(method=jn.AugmentedBP(), settings=settings).grid().setups
+    assert [setup.method.threshold for setup in setups] == [jn.RuleE(5), jn.RuleE(10)]
+
+
+def test_arrays_mean_what_lists_do():
+    arrays = small(
+        seed=jnp.array(3),
+        noise=list(jnp.array([0.05, 0.5], jnp.float32)),
+        runs=pd.Series([4]),
+        starts=np.array([0, 2.0]),
+        settings={"rows": [np.int64(10)]},
+    ).grid()
+    lists = small(settings={"rows": 10}).grid()
+    assert arrays.identity == lists.identity
+    assert [cell.labels for cell in arrays.cells] == [cell.labels for cell in lists.cells]
+
+
+def test_models_of_different_sizes():
+    pair = jn.ReactionNetwork([jn.mass_action("A -> B", 1.0)], initial=[1, 2])
+    results = run(small(model={"four": network(), "": pair}))
+    assert results.table.groupby("model")["chance"].mean().to_dict() == {"four": 6 / 16, "": 0.5}
+
+
 def test_the_built_in_model_brings_the_papers_protocol():
-    grid = jn.Study(seed=0).grid
+    grid = jn.Study(seed=0).grid()
     ((labels, _, conditions),) = grid.cells
     assert (labels["runs"], labels["samples"], labels["window"]) == (100, 25, 2.7)
     assert ({*conditions.plan.low}, {*conditions.plan.high}) == ({0}, {40})
     assert grid.setups[0].skip_targets == ("RP",)
-    assert jn.Study(seed=0, skip_targets=[]).grid.setups[0].skip_targets == ()
+    assert jn.Study(seed=0, skip_targets=[]).grid().setups[0].skip_targets == ()
 
 
 @pytest.mark.parametrize(
@@ -198,12 +229,18 @@ def test_the_built_in_model_brings_the_papers_protocol():
         ({"starts": (2, 0)}, "low end first"),
         ({"starts": (0, [1, 2])}, "one number or 4"),
         ({"skip_targets": ["E"]}, "no such species"),
+        ({"noise": [0, 5, 15]}, "0.15 is 15%"),
+        ({"spread": [None, 1]}, "twice"),
+        ({"starts": {"A": (0, 1), "B": (0, 2)}}, "a range per species"),
+        ({"settings": {"screen": ["off"]}}, "screen must be True or False"),
+        ({"settings": {"cutoff": ["high"]}}, "cannot set cutoff"),
+        ({"method": jn.AugmentedBP(), "settings": {"solver": ["admm"]}}, "like ADMMSimplex"),
         ({"model": 3}, "A model is"),
     ],
 )
 def test_bad_studies(changes, message):
     with pytest.raises(jn.InputError, match=f"(?i){message}"):
-        _ = small(**changes).grid
+        small(**changes).grid()
 
 
 def test_own_functions_are_told_apart_by_their_code_and_values():
@@ -214,14 +251,42 @@ def test_own_functions_are_told_apart_by_their_code_and_values():
         term = jn.Term.custom("f", function, "A")
         return jn.ReactionNetwork([jn.Reaction({"A": -1}, 1.0, term)])
 
-    functions = scaled(2), scaled(3), lambda x: 2 * jnp.sin(x), lambda x: 3 * jnp.sin(x)
-    assert len({digest(model(function)) for function in functions}) == 4
-    assert digest(model(scaled(2))) == digest(model(functions[0]))
+    @dataclasses.dataclass(frozen=True)
+    class Law:
+        k: float
+
+        def rate(self, x):
+            return self.k * x
+
+    def wrapped(by):
+        return functools.wraps(jnp.tanh)(scaled(by))
+
+    def functions():
+        yield from (scaled(2), scaled(3), lambda x: 2 * jnp.sin(x), lambda x: 3 * jnp.sin(x))
+        yield from (Law(1).rate, Law(2).rate, wrapped(4), wrapped(5), jax.jit(scaled(6)))
+        yield from (jnp.tanh, jnp.sin, jnp.vectorize(jnp.cos), jnp.vectorize(jax.grad(jnp.cos)))
+
+    digests = [digest(model(function)) for function in functions()]
+    assert len(set(digests)) == 13
+    assert digests == [digest(model(function)) for function in functions()]
+
+
+def test_models_that_differ_only_in_their_rules_are_told_apart():
+    terms = jn.Term.product("A"), jn.Term.product("B")
+    one, other = (
+        jn.ReactionNetwork(
+            [jn.mass_action("A -> B", 1)], list("ABCD"), rules=dict(zip(names, terms, strict=True))
+        )
+        for names in ("CD", "DC")
+    )
+    assert digest(one) != digest(other)
 
 
 def batches(study, seconds_per_trial, lanes=1):
     """The batches that one worker gets, on a made-up clock."""
-    backlog = Backlog(study.grid, np.zeros((len(study.grid.cells), study.repeats), bool), 0, None)
+    backlog = Backlog(
+        study.grid(), np.zeros((len(study.grid().cells), study.repeats), bool), 0, None
+    )
     finished = None
     while batch := backlog.next(finished):
         seconds = sum(seconds_per_trial[cell] for cell in batch.cells) / lanes

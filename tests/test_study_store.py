@@ -191,7 +191,7 @@ def test_three_devices_give_the_same_table(tmp_path, cache):
     program = f"""
 from jaxnet.studies import devices
 run(small(repeats=7), {str(tmp_path)!r})
-print(devices._program_for(devices.Job(small().grid.setups[0], 14, None)).lanes)"""
+print(devices._program_for(devices.Job(small().grid().setups[0], 14, None)).lanes)"""
     out, errors = start(program, cache, JAX_NUM_CPU_DEVICES="3").communicate()
     assert out == "3\n", errors
     assert_same(jn.load_study(tmp_path), small(repeats=7), exact=False)
@@ -209,7 +209,7 @@ def test_a_cluster_outlives_a_worker(tmp_path, cache, monkeypatch):
             dashboard_address=None,
             env=settings,
         ) as cluster,
-        Client(cluster) as client,
+        Client(cluster, set_as_default=False) as client,
     ):
         workers = list(client.run(os.getpid).values())
 
@@ -223,3 +223,10 @@ def test_a_cluster_outlives_a_worker(tmp_path, cache, monkeypatch):
         assert stored_rows(tmp_path) == 80
         other = small(seed=4)
         assert_same(run(other, client=cluster.scheduler_address), other, exact=False)
+
+        def close(state):
+            if state.done > 80:
+                cluster.close()
+
+        with pytest.raises(jn.SolveError, match="Lost touch with the Dask scheduler"):
+            run(small(repeats=50), tmp_path, client=client, progress=close)

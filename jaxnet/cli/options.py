@@ -7,6 +7,7 @@ from typer import Option
 
 import jaxnet as jn
 
+PICTURES = ".png", ".svg", ".pdf"
 Noise = Annotated[float, Option(min=0, help="As a fraction: 0.15 is 15%.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
 

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import jaxnet as jn
 from jaxnet.cli.display import inform, say, show_fit
-from jaxnet.cli.options import MethodName, Seed
+from jaxnet.cli.options import PICTURES, MethodName, Seed
 from jaxnet.cli.runtime import computing, require_outputs, start_jax
 from jaxnet.core.errors import InputError, require, shortlist
 
@@ -92,7 +92,7 @@ def _knowledge(species: Sequence[str], prior: Path | None, regulators: Path | No
 
 def _writer(path: Path, method: MethodName) -> Callable[[Any, Path], None]:
     ending = path.suffix.lower()
-    if ending in (".png", ".svg", ".pdf"):
+    if ending in PICTURES:
         plot = jn.plot  # a missing extra should stop it now, not at the end
         return lambda fit, path: plot.save(plot.network(fit), path)
     if ending in (".xml", ".sbml"):

@@ -10,11 +10,12 @@ from typer import Argument, Option
 
 import jaxnet as jn
 from jaxnet.cli.display import inform, say, show_summary
-from jaxnet.cli.options import Dtype, MethodName, NoiseKind, Seed
+from jaxnet.cli.options import PICTURES, Dtype, MethodName, NoiseKind, Seed
 from jaxnet.cli.runtime import plain_memory_errors, require_outputs, start_jax
 from jaxnet.core.errors import InputError, SolveError, require
 
 _SET = "Values to try for a method's setting, such as random_terms=500,2500. May be repeated."
+_WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None}
 _THRESHOLDS = ("RuleE", "WaveletMaxima")
 
 
@@ -67,6 +68,7 @@ def study(
     _one_device_per_core()
     start_jax()
     figures = jn.plot if plot else None  # a missing extra should stop it now, not at the end
+    require(not plot or plot.suffix.lower() in PICTURES, f"--plot must end in one of {PICTURES}.")
     if plot and plot.parent.resolve() != out.resolve():
         require_outputs([plot])
     plan = jn.Study(
@@ -79,9 +81,6 @@ def study(
         dtype=dtype.value,
         **axes,
     )
-    for model, skipped in plan.grid.identity["skip_targets"].items():
-        if skipped:
-            inform(f"In {model}, the drivers of {', '.join(skipped)} are not scored.")
     try:
         with plain_memory_errors():
             results = jn.run_study(plan, out, client=scheduler)
@@ -90,6 +89,9 @@ def study(
         raise
 
     show_summary(results, fpr)
+    for model, skipped in results.manifest["study"]["skip_targets"].items():
+        if skipped:
+            inform(f"In {model}, the drivers of {', '.join(skipped)} are not scored.")
     for cause, count in results.failures.items():
         inform(f"{count:,} failed, with {cause}")
     say(f"Saved {out / 'results.csv'} and {out / 'summary.csv'}")
@@ -146,4 +148,4 @@ def _value(text: str) -> Any:
     for number in int, float:
         with suppress(ValueError):
             return number(text)
-    return {"true": True, "false": False, "none": None}.get(text.lower(), text)
+    return _WORDS.get(text.lower(), text)

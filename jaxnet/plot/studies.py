@@ -30,12 +30,14 @@ def study(
             settings, or else one other. The rest get a panel each.
     """
     cells = results.summary(measure)
-    axes = [name for name in results.axes if name in cells]
+    require(len(cells), "This study has no trials yet.")
+    # A window, say, that differs only because it was chosen for each model is no axis.
+    asked = results.manifest["study"]
+    chosen = [name for name in ("starts", "spread", "window") if len(asked[name]) == 1]
+    axes = [name for name in results.axes if name in cells and name not in chosen]
     x = x or max(reversed(axes), key=lambda name: (_is_numeric(cells[name]), cells[name].nunique()))
     others = [name for name in axes if name != x]
-    of_method = [
-        name for name in others if name in ("method", *results.manifest["study"]["settings"])
-    ]
+    of_method = [name for name in others if name in ("method", *asked["settings"])]
     lines = [lines] if isinstance(lines, str) else lines or of_method or others[-1:]
     unknown = [name for name in lines if name not in others] + [x] * (x not in axes)
     require(not unknown, f"Cannot plot by {unknown}: this study varies {axes}.")
@@ -60,13 +62,15 @@ def study(
         open_frame(panel)
     for spare in grid[len(panels) :]:
         spare.remove()
-    at_fpr = f"TPR at FPR {results.manifest['study']['fpr']:g}"
+    at_fpr = f"TPR at FPR {asked['fpr']:g}"
     name = (_NAMES | {"tpr_at_fpr": at_fpr}).get(measure, printable(measure))
     figure.supylabel(name, fontsize=10, parse_math=False)
     if lines:
         add_legend(figure, marks, loc="outside right upper")
     if cells["failed"].any():
-        figure.supxlabel("Hollow: some trials failed. No mark: all did.", fontsize=9, color="0.35")
+        figure.supxlabel(
+            "Hollow or dashed: some trials failed. No mark: all did.", fontsize=9, color="0.35"
+        )
     return figure
 
 
@@ -75,7 +79,9 @@ def draw_means(axes: Axes, cells: pd.DataFrame, x: str, style: int) -> Any:
     colour, marker = colour_of(style), _MARKERS[style // len(PALETTE) % len(_MARKERS)]
     if cells[x].isna().all():
         axes.axhspan(cells["low"].iloc[0], cells["high"].iloc[0], color=colour, alpha=0.15, lw=0)
-        return axes.axhline(cells["mean"].iloc[0], color=colour)
+        return axes.axhline(
+            cells["mean"].iloc[0], color=colour, ls="--" if cells["failed"].any() else "-"
+        )
     numeric = _is_numeric(cells[x])
     cells = cells.sort_values(x) if numeric else cells
     places = cells[x] if numeric else [printable(v).replace("$", r"\$") for v in cells[x]]
@@ -110,7 +116,7 @@ def _label(axes: Sequence[str], values: Any) -> str:
         for name, value in zip(axes, values, strict=True)
         if not pd.isna(value)
     )
-    return ", ".join(printable(part, 80) for part in parts)
+    return ", ".join(printable(part, 80) for part in parts) or f"without {', '.join(axes)}"
 
 
 def _is_numeric(column: Any) -> bool:

@@ -37,9 +37,6 @@ class Backlog:
         self._trials = np.bincount(setups) * done.shape[1]
         self._left = np.bincount(setups, (~done).sum(axis=1)).astype(int)  # waiting or in flight
         self._waiting = np.split(np.flatnonzero(~done), self._left.cumsum()[:-1])
-        self._conditions = jax.tree.map(
-            lambda *rows: np.stack(rows), *(cell.conditions for cell in grid.cells)
-        )
         self._methods = np.array([cell.labels["method"] for cell in grid.cells])[
             np.unique(setups, return_index=True)[1]
         ]
@@ -53,7 +50,12 @@ class Backlog:
         return Job(self._grid.setups[batch.setup], int(self._trials[batch.setup]), self._width)
 
     def conditions(self, batch: Batch) -> Conditions:
-        return jax.tree.map(lambda leaf: leaf[batch.cells], self._conditions)
+        """A row per trial."""
+        if not len(batch.cells):
+            return jax.tree.map(lambda leaf: leaf[None][:0], self._grid.cells[0].conditions)
+        cells, rows = np.unique(batch.cells, return_inverse=True)
+        own = (self._grid.cells[cell].conditions for cell in cells)
+        return jax.tree.map(lambda *leaves: np.stack(leaves)[rows], *own)
 
     def next(
         self, previous: Finished | None, busy: Sequence[Batch] = (), slots: int = 1

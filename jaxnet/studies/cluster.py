@@ -7,6 +7,7 @@ import functools
 import pickle
 import time
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
@@ -17,6 +18,7 @@ from jaxnet.studies.devices import Outcome, run_batch
 try:
     import cloudpickle
     from distributed import Client, Future, KilledWorker, get_worker, wait
+    from distributed.client import ClosedClientError
 except ModuleNotFoundError as error:
     raise MissingExtraError("cluster") from error
 
@@ -62,22 +64,27 @@ def run_on(client: Client, backlog: Backlog) -> Iterator[list[Finished]]:
                     flying[submit(batch, worker)] = worker, batch
             yield finished  # stored while the workers go on
             finished = []
-            for future in _await_some(list(flying)):
+            for future in _await_some(client, list(flying)):
                 worker, outcome = _result(future)
                 latest[worker] = Finished(flying.pop(future)[1], outcome)
                 backlog.note(latest[worker])
                 finished.append(latest[worker])
         yield finished
+    except (CancelledError, OSError, ClosedClientError) as error:
+        raise SolveError(
+            f"Lost touch with the Dask scheduler ({error}). Run the study again to resume."
+        ) from error
     finally:
-        client.cancel(list(flying))
+        if client.status == "running":
+            client.cancel(list(flying))
 
 
-def _await_some(futures: list[Future]) -> list[Future]:
+def _await_some(client: Client, futures: list[Future]) -> list[Future]:
     """Those that raised wait their turn, so that the others are stored first."""
     if not futures:
         time.sleep(_PATIENCE)
         return []
-    with suppress(TimeoutError):
+    with client.as_current(), suppress(TimeoutError):
         wait(futures, timeout=_PATIENCE, return_when="FIRST_COMPLETED")
     done = [future for future in futures if future.done()]
     return [future for future in done if future.status == "finished"] or done

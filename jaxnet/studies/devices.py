@@ -121,6 +121,8 @@ def _fitted(structure: Any, shapes: Any, devices: tuple[Any, ...], widest: int) 
 def _compile(structure: Any, shapes: Any, devices: tuple[Any, ...], width: int) -> _Program:
     blocks, lanes = max(_CAPACITY // width, 1), width * len(devices)
     setup = jax.tree.unflatten(structure, shapes)
+    if setup.own_code:
+        jax.clear_caches()  # earlier traces hold the values that those functions read back then
     number: Any = jax.ShapeDtypeStruct((blocks, lanes), setup.fpr.dtype)
     ends = number.update(shape=(blocks, lanes, len(setup.model.species)))
     trials = Conditions(Plan(ends, ends, number), number), number.update(dtype=np.uint32)

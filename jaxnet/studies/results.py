@@ -107,6 +107,7 @@ class StudyResults:
     def _baseline(self, measure: str, method: str) -> np.ndarray:
         methods = self.table["method"].unique().tolist()
         require(method in methods, f"No method {method!r}: use one of {methods}.")
+        require(len(methods) > 1, f"This study has no method to compare with {method}.")
         others = "method", *self.manifest["study"]["settings"]
         draws = [name for name in (*self.axes, "repeat") if name not in others]
         own = self.table.loc[self.table["method"] == method, [*draws, measure]]

@@ -16,7 +16,7 @@ from jaxnet.studies.devices import OK, run_batch
 from jaxnet.studies.progress import Report, announce, reporter
 from jaxnet.studies.results import StudyResults, write_tables
 from jaxnet.studies.store import Store, joined, opened
-from jaxnet.studies.study import Study
+from jaxnet.studies.study import Grid, Study
 
 
 def run_study(
@@ -40,10 +40,10 @@ def run_study(
     """
     require(isinstance(study, Study), f"study must be a jaxnet.Study, not {type(study).__name__}.")
     require_count(width, "width")
-    grid, path = study.grid, None if folder is None else Path(folder)
+    grid, path = study.grid(), None if folder is None else Path(folder)
     labels = [cell.labels for cell in grid.cells]
     with opened(path, grid.identity, labels, announce if progress else lambda _: None) as store:
-        backlog = _backlog(study, store, width)
+        backlog = _backlog(grid, study.repeats, store, width)
         if backlog:
             with reporter(progress) as report:
                 _work_off(backlog, store, client, report)
@@ -58,14 +58,14 @@ def run_study(
     return dataclasses.replace(results, table=results.table[asked].reset_index(drop=True))
 
 
-def _backlog(study: Study, store: Store, width: int | None) -> Backlog:
-    done, failed = np.zeros((2, len(study.grid.cells), study.repeats), bool)
+def _backlog(grid: Grid, count: int, store: Store, width: int | None) -> Backlog:
+    done, failed = np.zeros((2, len(grid.cells), count), bool)
     stored = joined(store.chunks)
     cells, repeats, status = (stored[name].to_numpy() for name in ("cell", "repeat", "status"))
-    asked = repeats < study.repeats
+    asked = repeats < count
     done[cells[asked], repeats[asked]] = True
     failed[cells[asked], repeats[asked]] = status[asked] != OK
-    return Backlog(study.grid, done, int(failed.sum()), width)
+    return Backlog(grid, done, int(failed.sum()), width)
 
 
 def _work_off(backlog: Backlog, store: Store, client: Any, report: Report) -> None:

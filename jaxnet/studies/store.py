@@ -98,7 +98,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         manifest = json.loads(path.read_bytes())
         known = manifest["format"] == FORMAT
         newer = known and manifest["version"] > VERSION
-        whole = newer or (known and manifest["study"] and manifest["cells"][0]["method"])
+        whole = newer or (known and manifest["study"] and "method" in manifest["cells"][0])
     except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is no study's manifest, or is damaged ({error}).") from None
     require(whole, f"{path} is no study's manifest.")

@@ -3,23 +3,22 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from numbers import Integral, Real
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnet.core.errors import InputError, require
-from jaxnet.kinetics.noise import NoiseKind
+from jaxnet.core.errors import require
 from jaxnet.kinetics.sampling import require_size
-from jaxnet.studies.fingerprint import describe
+from jaxnet.studies.axes import checked, labelled, listed, range_name, ranges
+from jaxnet.studies.fingerprint import describe, own_code
 from jaxnet.studies.subjects import Subject, name_of, subject
 from jaxnet.studies.trial import Conditions, Measure, Setup, Trial, draw
-from jaxnet.studies.variants import Variant, variants
+from jaxnet.studies.variants import Variant, method_name, variants
 
 MAX_CELLS, MAX_TRIALS = 100_000, 20_000_000
 
@@ -82,9 +81,9 @@ class Study:
 
     def __post_init__(self) -> None:
         for name in "seed", "repeats", "fpr", "dtype", "skip_targets", "measure", "settings":
-            _check(name, getattr(self, name))
-        sizes = [*map(len, self._axes.values()), *map(len, self._settings.values())]
-        cells = math.prod(sizes) * len(self._models) * len(self._methods) * len(self._starts)
+            object.__setattr__(self, name, checked(name, getattr(self, name)))
+        axes = *self._axes.values(), *self._settings.values(), self._models, self._methods
+        cells = math.prod(map(len, axes)) * len(self._starts)
         require(
             cells <= MAX_CELLS and cells * self.repeats <= MAX_TRIALS,
             f"This study has {cells:,} cells and {cells * self.repeats:,} trials. The limits are "
@@ -94,23 +93,21 @@ class Study:
 
     def trial(self, repeat: int = 0, **labels: Any) -> Trial:
         """The data and key of one trial, to look into. `labels` pick its cell, as in the table."""
-        cells = [cell for cell in self.grid.cells if labels.items() <= cell.labels.items()]
+        grid = self.grid()
+        cells = [cell for cell in grid.cells if labels.items() <= cell.labels.items()]
         require(len(cells) == 1, f"{labels} must pick one cell, but picks {len(cells)}.")
-        require(_is_whole(repeat, 0), f"repeat must be a whole number, not {repeat!r}.")
         with jax.enable_x64(np.dtype(self.dtype) == np.float64):
-            setup = jax.tree.map(jnp.asarray, self.grid.setups[cells[0].setup])
-            return draw(setup, cells[0].conditions, repeat)
+            setup = jax.tree.map(jnp.asarray, grid.setups[cells[0].setup])
+            return draw(setup, cells[0].conditions, checked("repeat", repeat))
 
-    @cached_property
     def grid(self) -> Grid:
+        """Made afresh each time, since files and the user's functions may have changed."""
         with jax.enable_x64(np.dtype(self.dtype) == np.float64):
             subjects = {
-                n: subject(model, self.skip_targets, self._cast)
-                for n, model in self._models.items()
+                name: subject(model, self.skip_targets, self._cast)
+                for name, model in self._models.items()
             }
-            known = {name for one in subjects.values() for name in one.model.species}
-            unknown = [name for name in self.skip_targets or () if name not in known]
-            require(not unknown, f"Cannot skip {unknown}: no such species.")
+            self._check_names({name for one in subjects.values() for name in one.model.species})
             setups, cells = [], []
             for name, one in subjects.items():
                 all_conditions = self._conditions(one)
@@ -122,33 +119,42 @@ class Study:
                     setups.append(setup)
         return Grid(setups, cells, self._identity(subjects))
 
+    def _check_names(self, species: set[str]) -> None:
+        unknown = [name for name in self.skip_targets or () if name not in species]
+        require(not unknown, f"Cannot skip {unknown}: no such species.")
+        require(
+            not self._starts.keys() <= species,
+            "A dict of starts labels ranges to try. For a range per species, give "
+            "starts=(lows, highs), in the order of the species.",
+        )
+
     def _setups(self, one: Subject) -> list[tuple[dict[str, Any], Setup]]:
-        model, seed, fpr = one.model, np.uint32(self.seed), self._cast(self.fpr)
-        found, axes = [], self._axes
+        shared = {"seed": np.uint32(self.seed), "fpr": self._cast(self.fpr)}
+        shared |= {"model": one.model, "skip_targets": one.skip_targets, "measure": self.measure}
+        code, found, axes = own_code((one.model, self._variants, self.measure)), [], self._axes
         for (labels, method), kind, runs, samples in itertools.product(
             self._variants, axes["noise_kind"], axes["runs"], axes["samples"]
         ):
-            require_size(runs, samples, len(model.species))
+            require_size(runs, samples, len(one.model.species))
             shape = {"noise_kind": kind, "runs": runs, "samples": samples}
-            rest = {"skip_targets": one.skip_targets, "measure": self.measure}
-            found.append(
-                (labels | shape, Setup(model, self._cast(method), seed, fpr, **shape, **rest))
-            )
+            setup = Setup(method=self._cast(method), own_code=code, **shared, **shape)
+            found.append((labels | shape, setup))
         return found
 
     def _conditions(self, one: Subject) -> list[tuple[dict[str, Any], Conditions]]:
-        found, axes = [], self._axes
+        plans, axes = {}, self._axes
         for (name, starts), spread, window in itertools.product(
             self._starts.items(), axes["spread"], axes["window"]
         ):
             plan, spread = one.plan(starts, spread, window)
-            name = name if starts else _range_name(one.starts)
-            labels = {"starts": name, "spread": spread, "window": plan.window}
-            found += [
-                (labels | {"noise": noise}, self._cast(Conditions(plan, noise)))
-                for noise in axes["noise"]
-            ]
-        return found
+            name = name if starts else range_name(one.starts)
+            labels = ("starts", name), ("spread", spread), ("window", plan.window)
+            require(labels not in plans, f"With its defaults, this study has {dict(labels)} twice.")
+            plans[labels] = plan
+        return [
+            (dict(labels) | {"noise": noise}, self._cast(Conditions(plan, noise)))
+            for (labels, plan), noise in itertools.product(plans.items(), axes["noise"])
+        ]
 
     def _identity(self, subjects: Mapping[str, Subject]) -> dict[str, Any]:
         return describe(
@@ -180,99 +186,27 @@ class Study:
         kinds = {"noise": float, "noise_kind": str, "runs": int, "samples": int}
         axes = {}
         for name, kind in (kinds | {"window": float, "spread": float}).items():
-            values = _listed(getattr(self, name), name)
-            for value in values:
-                _check(name, value)
-            axes[name] = [None if value is None else kind(value) for value in values]
+            values = [checked(name, value) for value in listed(getattr(self, name), name)]
             require(len(set(values)) == len(values), f"{name} lists a value twice: {values}.")
+            axes[name] = [None if value is None else kind(value) for value in values]
         return axes
 
     @cached_property
     def _settings(self) -> dict[str, list[Any]]:
-        return {name: _listed(values, name) for name, values in self.settings.items()}
+        return {name: listed(values, name) for name, values in self.settings.items()}
 
     @cached_property
     def _models(self) -> dict[str, Any]:
-        return _labelled(self.model, "model", name_of)
+        return labelled(self.model, "model", name_of)
 
     @cached_property
     def _methods(self) -> dict[str, Any]:
-        return _labelled(self.method, "method", lambda m: "auto" if m is None else type(m).__name__)
+        return labelled(self.method, "method", method_name)
 
     @cached_property
     def _starts(self) -> dict[str, Any]:
-        # A pair is one range, unless it is a list of two ranges.
-        several = isinstance(self.starts, Mapping) or (
-            isinstance(self.starts, list) and not all(isinstance(e, Real) for e in self.starts)
-        )
-        return _labelled(self.starts if several else [self.starts], "starts", _range_name)
+        return ranges(self.starts)
 
     @cached_property
     def _variants(self) -> list[Variant]:
         return variants(self._methods, self._settings)
-
-
-def _listed(values: Any, name: str) -> list[Any]:
-    if eqx.is_array(values):
-        # By way of text, 0.1 in float32 stays 0.1, and 0.15000000000000002 becomes 0.15.
-        digits = 6 if values.dtype == np.float32 else 12
-        values = np.ravel(values).tolist()
-        values = [float(f"{v:.{digits}g}") if isinstance(v, float) else v for v in values]
-    values = list(values) if isinstance(values, list | tuple | range) else [values]
-    require(values, f"{name} lists nothing to try.")
-    return values
-
-
-def _labelled(items: Any, name: str, label: Callable[[Any], str]) -> dict[str, Any]:
-    if isinstance(items, Mapping):
-        pairs = [(str(own), item) for own, item in _listed(list(items.items()), name)]
-        for _, item in pairs:
-            label(item)  # it refuses what cannot be one
-    else:
-        pairs = [(label(item), item) for item in _listed(items, name)]
-    if len(dict(pairs)) < len(pairs):
-        raise InputError(
-            f"{name} lists {[own for own, _ in pairs]}, which a table cannot tell apart. "
-            "Leave out what is repeated, or give a dict from labels."
-        )
-    return dict(pairs)
-
-
-def _range_name(starts: Any) -> str:
-    if starts is None:
-        return "initial"
-    valid = isinstance(starts, list | tuple) and len(starts) == 2
-    require(valid, f"A range of starts is (low, high), not {starts!r}.")
-    numbers = all(isinstance(end, Real) for end in starts)
-    return f"{starts[0]:g} to {starts[1]:g}" if numbers else "by species"
-
-
-def _is_whole(value: Any, least: int) -> bool:
-    return isinstance(value, Integral) and least <= int(value) < 2**32
-
-
-def _is_within(value: Any, low: float, high: float) -> bool:
-    return isinstance(value, Real) and low <= float(value) <= high
-
-
-_RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
-    "seed": ("a whole number from 0 to 2**32 - 1", lambda v: _is_whole(v, 0)),
-    "repeats": ("a whole number, 1 or more", lambda v: _is_whole(v, 1)),
-    "runs": ("a whole number, 1 or more", lambda v: _is_whole(v, 1)),
-    "samples": ("a whole number, 2 or more", lambda v: _is_whole(v, 2)),
-    "noise": ("a fraction, 0 or more", lambda v: _is_within(v, 0, 1e30)),
-    "noise_kind": (f"one of {get_args(NoiseKind)}", lambda v: v in get_args(NoiseKind)),
-    "window": ("a number above 0", lambda v: v is None or _is_within(v, 1e-30, 1e30)),
-    "spread": ("a number from 0 to 1", lambda v: v is None or _is_within(v, 0, 1)),
-    "fpr": ("a number from 0 to 1", lambda v: _is_within(v, 0, 1)),
-    "dtype": ('"float32" or "float64"', lambda v: v in ("float32", "float64", *_FLOATS)),
-    "skip_targets": ("a list of names", lambda v: v is None or isinstance(v, list | tuple)),
-    "measure": ("a function of the fit and the model", lambda v: v is None or callable(v)),
-    "settings": ("a dict such as {'rows': [100, 500]}", lambda v: isinstance(v, Mapping)),
-}
-_FLOATS = np.float32, np.float64
-
-
-def _check(name: str, value: Any) -> None:
-    wanted, holds = _RULES[name]
-    require(holds(value), f"{name} must be {wanted}, not {value!r}.")

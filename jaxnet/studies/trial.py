@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int, PRNGKeyArray
 
+from jaxnet.core.errors import InputError
 from jaxnet.estimators.fit import Fit
 from jaxnet.estimators.method import Method
 from jaxnet.estimators.reconstruct import reconstruct
@@ -35,6 +36,7 @@ class Setup(eqx.Module):
     samples: int = eqx.field(static=True)
     skip_targets: tuple[str, ...] = eqx.field(static=True)
     measure: Measure | None = eqx.field(static=True)
+    own_code: str = eqx.field(static=True)  # a digest of the user's functions, if there are any
 
 
 class Conditions(NamedTuple):
@@ -75,16 +77,20 @@ def mark(setup: Setup, conditions: Conditions, repeat: Any) -> Marks:
     model, data, method, key = draw(setup, conditions, repeat)
     fit = reconstruct(data, method, key=key, throw=False)
     *scores, _ = score(fit, model.links, fpr=setup.fpr, skip_targets=setup.skip_targets)
-    own = {} if setup.measure is None else _numbers(setup.measure(fit, model), fit.scores.dtype)
+    own = {} if setup.measure is None else _measured(setup.measure, fit, model)
     return Marks(data.status.max(), fit.status.max(), tuple(scores), own)
 
 
-def _numbers(measured: Any, dtype: Any) -> dict[str, Array]:
-    # Not an InputError, which a study would record as a method's refusal of the data.
+def _measured(measure: Measure, fit: Fit, model: ReactionNetwork) -> dict[str, Array]:
+    """It raises no `InputError`, which a study would record as a method's refusal of the data."""
+    try:
+        measured = measure(fit, model)
+    except InputError as error:
+        raise ValueError(f"The measure failed: {error}") from error
     if not isinstance(measured, Mapping) or any(
         not isinstance(name, str) or jnp.ndim(value) for name, value in measured.items()
     ):
         raise TypeError(f"measure must return {{name: one number}}, not {measured}.")
     if taken := _TAKEN & measured.keys():
         raise TypeError(f"The table already has the column {min(taken)}, so a measure cannot.")
-    return {name: jnp.asarray(value, dtype) for name, value in measured.items()}
+    return {name: jnp.asarray(value, fit.scores.dtype) for name, value in measured.items()}

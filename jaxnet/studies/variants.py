@@ -7,10 +7,13 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 
 from jaxnet.core.errors import InputError, require
 from jaxnet.estimators.method import Method
 from jaxnet.studies.fingerprint import describe
+
+_KINDS = {bool: "True or False", eqx.Module: "an object like {}"}
 
 
 class Variant(NamedTuple):
@@ -18,11 +21,14 @@ class Variant(NamedTuple):
     method: Method | None
 
 
+def method_name(method: Any) -> str:
+    valid = isinstance(method, Method | None)
+    require(valid, f"A method must be an object like TrajectoryFit(), not {method!r}.")
+    return "auto" if method is None else type(method).__name__
+
+
 def variants(methods: Mapping[str, Any], settings: Mapping[str, Sequence[Any]]) -> list[Variant]:
     """A setting is a field's name, or a path such as "solver.tolerance"."""
-    for name, method in methods.items():
-        valid = isinstance(method, Method | None)
-        require(valid, f"The method {name} must be an object like TrajectoryFit(): {method!r}.")
     for setting in settings:
         if not any(_has(method, setting.split(".")) for method in methods.values()):
             known = {name for method in methods.values() for name in _parts(method)}
@@ -39,8 +45,13 @@ def variants(methods: Mapping[str, Any], settings: Mapping[str, Sequence[Any]]) 
         own = [setting for setting in settings if _has(method, setting.split("."))]
         for combination in itertools.product(*(choices[setting] for setting in own)):
             labels, changed = {"method": name} | dict.fromkeys(settings), method
-            for setting, (label, value) in zip(own, combination, strict=True):
-                labels[setting], changed = label, _set(changed, setting.split("."), value)
+            chosen = dict(zip(own, combination, strict=True))
+            for setting in sorted(own):  # an owner comes before its parts, or it would undo them
+                labels[setting], value = chosen[setting]
+                changed = _set(changed, setting.split("."), value)
+            for leaf in jax.tree.leaves(changed):
+                valid = isinstance(leaf, Real) or eqx.is_array(leaf)
+                require(valid, f"{name} was given {leaf!r} where it needs a number.")
             found.append(Variant(labels, changed))
     return found
 
@@ -62,7 +73,11 @@ def _set(owner: Any, path: list[str], value: Any) -> Any:
         return value
     parts = _parts(owner)
     require(path[0] in parts, f"{_label(owner)} has no setting {path[0]!r}.")
-    parts[path[0]] = _set(parts[path[0]], path[1:], value)
+    new = _set(old := parts[path[0]], path[1:], value)
+    for kind, wanted in _KINDS.items():
+        valid = isinstance(new, kind) or not isinstance(old, kind)
+        require(valid, f"{path[0]} must be {wanted.format(_label(old))}, not {new!r}.")
+    parts[path[0]] = new
     try:
         return tuple(parts.values()) if isinstance(owner, tuple) else type(owner)(**parts)
     except (TypeError, ValueError) as error:
