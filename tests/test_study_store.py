@@ -66,6 +66,7 @@ def test_more_repeats_extend_and_fewer_lose_nothing(tmp_path):
             {"method": jn.Correlation(blocks=[jn.Monomials(2)])},
             "method.Correlation.blocks.0.degree is 1",
         ),
+        ({"method": {"Correlation": jn.AugmentedBP()}}, "method.Correlation differs"),
         ({"starts": (0, 3)}, "starts is"),
         ({"dtype": "float32"}, "dtype is float64 there"),
         ({"fpr": 0.2}, "fpr is"),

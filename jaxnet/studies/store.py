@@ -149,6 +149,8 @@ def _own_manifest(folder: Path, new: dict[str, Any]) -> dict[str, Any]:
 
 
 def _changes(there: Any, here: Any, name: str = "") -> Iterator[str]:
+    if there == here:
+        return
     if all(isinstance(one, list) and one and isinstance(one[0], dict) for one in (there, here)):
         there, here = dict(enumerate(there)), dict(enumerate(here))
     if isinstance(there, dict) and isinstance(here, dict):
@@ -156,7 +158,6 @@ def _changes(there: Any, here: Any, name: str = "") -> Iterator[str]:
             for part in here:
                 yield from _changes(there[part], here[part], f"{name}.{part}".lstrip("."))
             return
-        there, here = (one.get("type", list(one)) for one in (there, here))
-    if there != here:
-        short = max(len(str(there)), len(str(here))) <= 60
-        yield f"{name} is {there} there, and {here} here" if short else f"{name} differs"
+        there, here = list(there), list(here)
+    short = max(len(str(there)), len(str(here))) <= 60
+    yield f"{name} is {there} there, and {here} here" if short else f"{name} differs"
