@@ -19,9 +19,9 @@ def studies(seed: int, repeats: int) -> dict[str, jn.Study]:
         # About 20 nM, so that the runs grow alike.
         "spread": {"runs": [3, 6, 12, 25, 50], "spread": [1, 0.5, 0.25, 0.1]},
         # From 0, so that the runs differ as much, but reactions between two species slow down.
-        "starts": {"runs": 25, "starts": [(0, high) for high in (0.4, 4, 40, 400)]},
+        "starts": {"runs": 25, "starts": [(0, high) for high in (0.4, 4, 400)]},
         # Whether it is the noise that hides the network from runs that are alike.
-        "noise": {"runs": 25, "spread": [0.25, 0.1], "noise": [0.01, 0.05]},
+        "noise": {"runs": 25, "spread": 0.1, "noise": [0.01, 0.05]},
     }
     return {name: dataclasses.replace(base, **own) for name, own in changes.items()}
 
@@ -45,7 +45,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("few-runs-results"))
     parser.add_argument("--seed", type=int, default=2027)
-    parser.add_argument("--repeats", type=int, default=10)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--scheduler", help="the address of a Dask cluster")
     options = parser.parse_args()
     for name, study in studies(options.seed, options.repeats).items():

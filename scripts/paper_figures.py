@@ -62,12 +62,12 @@ def figure1(examples: Mapping[float, Example]) -> Figure:
 
 
 def figure2(examples: Mapping[float, Example]) -> Figure:
-    title = "Figure 2: sizes of the coefficients of x2, at 15% noise. True terms are named."
+    title = "Figure 2: sizes of the coefficients of x2, at 15% noise. True terms are marked."
     return _by_block({w: e.sizes for w, e in examples.items()}, list(BLOCKS), title)
 
 
 def figure3(examples: Mapping[float, Example]) -> Figure:
-    title = "Figure 3: correlations with the changes of x2, at 15% noise. True terms are named."
+    title = "Figure 3: correlations with the changes of x2, at 15% noise. True terms are marked."
     return _by_block({w: e.correlations for w, e in examples.items()}, list(BLOCKS)[:3], title)
 
 
@@ -78,14 +78,15 @@ def figure4(results: Mapping[str, jn.StudyResults], printed: Mapping[str, Any]) 
         "tpr": "Called links: TPR",
         "fpr": "Called links: FPR",
     }
-    figure, rows = _panels(2, 4, "Figure 4: rates against noise, with 95% intervals")
+    heading = "Figure 4: rates against noise, with 95% intervals. Hollow: some trials failed."
+    figure, rows = _panels(2, 4, heading)
     marks = {}
     for panels, window in zip(rows, WINDOWS, strict=True):
         for axes, (measure, title) in zip(panels, titles.items(), strict=True):
             for name in "figure4", "quick_methods", "trajectory_fit":
                 marks |= _lines(axes, cells(results[name], measure, window), "noise")
             marks |= _stars(axes, printed.get(measure, {}))
-            top = 0.25 if measure == "fpr" else 1.02
+            top = None if measure == "fpr" else 1.02
             axes.set(title=f"Window {window:g}: {title}", xlabel="noise", ylim=(0, top))
     add_legend(figure, marks, loc="outside lower center", ncols=len(marks))
     return figure
@@ -153,17 +154,18 @@ def _panels(rows: int, columns: int, title: str) -> tuple[Figure, Any]:
 
 def _by_block(values: Mapping[float, np.ndarray], blocks: list[str], title: str) -> Figure:
     figure, rows = _panels(2, len(blocks), title)
+    marks = {}
     for panels, (window, own) in zip(rows, values.items(), strict=True):
         for axes, block in zip(panels, blocks, strict=True):
             first, part = BLOCKS[block].start, own[BLOCKS[block]]
             axes.vlines(np.arange(1, len(part) + 1), 0, part, color=PALETTE[0], lw=1)
-            for name, place in X2_PLACES.items():
+            for (name, place), marker in zip(X2_PLACES.items(), "os^x", strict=True):
                 if first <= place < first + len(part):
                     spot = place - first + 1, own[place]
-                    axes.plot(*spot, "o", color=PALETTE[1], ms=4)
-                    axes.annotate(name, spot, (4, 3), textcoords="offset points", color=PALETTE[1])
+                    (marks[name],) = axes.plot(*spot, marker, color=PALETTE[1], mfc="none")
             axes.set(title=f"Window {window:g}: {block}", xlabel="term")
             axes.set_ylim(1.15 * min(own.min(), -0.02 * own.max()), 1.15 * own.max())
+    add_legend(figure, marks, loc="outside lower center", ncols=len(marks))
     return figure
 
 

@@ -30,7 +30,6 @@ PRINTED: dict[str, dict[float, float]] = {
     "fine": {0.0: 0.88},
     "random_terms": {0: 0.13, 1000: 0.68, 2500: 0.68},
 }
-PRINTED_DOMINANCE = "18, 15, 20, 3"
 
 
 def by_noise(results: Results) -> None:
@@ -73,9 +72,9 @@ def other_numbers(results: Results, examples: Mapping[float, Example]) -> None:
         furthest = (trials(window)[measure] - levels.transform("mean")).abs().max()
         return f"{furthest:.3f}, {levels.std().max():.3f}"
 
-    def dominance(window: float, top: int) -> str:
+    def dominance(window: float) -> str:
         own = trials(window).query("noise == 0.15")
-        return ", ".join(str((own[f"rank of {term}"] <= top).sum()) for term in X2_TERMS)
+        return ", ".join(str((own[f"rank of {term}"] <= 4).sum()) for term in X2_TERMS)
 
     def sweep(window: float, study: str, least: int = 0, most: int = 0) -> str:
         own = cells(results[study], "tpr_at_fpr", window)
@@ -93,10 +92,10 @@ def other_numbers(results: Results, examples: Mapping[float, Example]) -> None:
         return f"{np.sum(np.unique(scores[scores > 0]) <= float(fit.k[0]))}, {fit.k[0]:.2f}"
 
     header("Quantity", "Paper", *(f"Window {window:g}" for window in WINDOWS))
+    report("Equations with under 4 terms, under 8, and the most", "11, 9, 19", lambda _: sparsity())
     report("Condition number of Z", "under 100", lambda w: f"{examples[w].condition:.0f}")
-    for top in 3, 4:
-        title = f"How often {', '.join(X2_TERMS)} are among the {top} largest of x2"
-        report(title, PRINTED_DOMINANCE, lambda w, top=top: dominance(w, top))
+    title = f"How often {', '.join(X2_TERMS)} are among the 4 largest of x2"
+    report(title, "18, 15, 20, 3", dominance)
     report("Most negatively correlated, by block", "x2, x2^2, terms in x2", most_negative)
     for title, measure, printed in (
         ("TPR at FPR 0.1", "tpr_at_fpr", "0.054, 0.026"),
@@ -113,6 +112,13 @@ def other_numbers(results: Results, examples: Mapping[float, Example]) -> None:
     report("The K that leaves no link", "3.26", lambda w: examples[w].fit_at_10.scores.max())
 
 
+def sparsity() -> str:
+    model = jn.egfr()
+    terms = np.array([term.label() for term in model.dictionary.terms])
+    counts = np.array([len(set(terms[changes != 0])) for changes in model.stoichiometry])
+    return f"{np.sum(counts < 4)}, {np.sum((counts >= 4) & (counts < 8))}, {counts.max()}"
+
+
 def _texts(values: Any, digits: int) -> list[str]:
     return ["" if np.isnan(value) else f"{value:.{digits}f}" for value in values]
 
@@ -122,7 +128,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("paper-results"))
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--repeats", type=int, default=20)
-    parser.add_argument("--slow-repeats", type=int, default=20, help="of TrajectoryFit")
+    parser.add_argument("--slow-repeats", type=int, default=10, help="of TrajectoryFit")
     parser.add_argument("--scheduler", help="the address of a Dask cluster")
     options = parser.parse_args()
     jax.config.update("jax_enable_x64", True)

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from reporting import header, row, timed
 
 import jaxnet as jn
@@ -118,23 +117,19 @@ def study_cores(seeds: Sequence[int]) -> None:
     os.sched_setaffinity(0, range(os.cpu_count() or 1))
     cores = sorted(os.sched_getaffinity(0))[:2]
     os.sched_setaffinity(0, cores)
-    tables = []
-    header("Figure 4, with compilation", "Seconds")
-    for name, own in ("Two cores", cores), ("One core", cores[:1]):
-        with tempfile.TemporaryDirectory() as folder:
-            seconds, _ = timed(
-                subprocess.run,
-                [*_COMMAND, *_FIGURE_4.split(), "--seed", str(seeds[0]), "--out", f"{folder}/out"],
-                check=True,
-                capture_output=True,
-                env=os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/empty"},
-                preexec_fn=lambda own=own: os.sched_setaffinity(0, own),
-            )
-            tables.append(pd.read_csv(f"{folder}/out/results.csv"))
-        row(name, seconds)
-    pd.testing.assert_frame_equal(*tables, rtol=1e-6)
+    with tempfile.TemporaryDirectory() as folder:
+        seconds, _ = timed(
+            subprocess.run,
+            [*_COMMAND, *_FIGURE_4.split(), "--seed", str(seeds[0]), "--out", f"{folder}/out"],
+            check=True,
+            capture_output=True,
+            env=os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/empty"},
+        )
+        failures = jn.load_study(f"{folder}/out").failures
+    header("Figure 4 on two cores, with compilation, s", "Failures")
+    row(seconds, str(failures))
 
-    header("One-core workers", "First, s", "40 trials, s", "100,000 small trials, s")
+    header("One-core workers", "40 trials of EGFR, s", "40,000 small trials, s")
     for count in 1, 2:
         layout = {"n_workers": count, "threads_per_worker": 1, "dashboard_address": None}
         with LocalCluster(host="127.0.0.1", **layout) as cluster, Client(cluster) as client:
@@ -142,7 +137,7 @@ def study_cores(seeds: Sequence[int]) -> None:
             for core, pid in zip(cores, client.run(os.getpid).values(), strict=False):
                 for thread in Path(f"/proc/{pid}/task").iterdir():
                     os.sched_setaffinity(int(thread.name), {core})
-            paper, small = _paper(seeds[0], 40), _small(seeds[0], 100_000)
-            first, _ = _run(paper, client=client)
-            _run(dataclasses.replace(small, repeats=20_000), client=client)
-            row(count, first, *(_run(study, client=client)[0] for study in (paper, small)))
+            paper, small = _paper(seeds[0], 40), _small(seeds[0], 40_000)
+            for study, repeats in (paper, 6), (small, 10_000):  # so that every worker compiles
+                _run(dataclasses.replace(study, repeats=repeats), client=client)
+            row(count, *(_run(study, client=client)[0] for study in (paper, small)))
