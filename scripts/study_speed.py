@@ -75,16 +75,16 @@ def study_cost(seeds: Sequence[int]) -> None:
         row(name, f"{study.repeats:,}", first, *costs, f"{1 - sum(in_batches) / seconds:.1%}")
 
 
-def _peak(seed: int, repeats: int) -> tuple[float, float]:
-    seconds, _ = _run(_small(seed, repeats))
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+def _peak(seed: int, repeats: int) -> float:
+    _run(_small(seed, repeats))
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def study_memory(seeds: Sequence[int]) -> None:
-    header("Trials", "Seconds", "Peak, MiB")
+    header("Trials", "Peak, MiB")
     for repeats in 100, 10_000, 100_000:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            row(f"{repeats:,}", *fresh.submit(_peak, seeds[0], repeats).result())
+            row(f"{repeats:,}", fresh.submit(_peak, seeds[0], repeats).result())
 
 
 def study_kill(seeds: Sequence[int]) -> None:
