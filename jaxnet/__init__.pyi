@@ -46,3 +46,5 @@ from .studies.results import StudyResults as StudyResults
 from .studies.results import load_study as load_study
 from .studies.run import run_study as run_study
 from .studies.study import Study as Study
+
+__version__: str

@@ -6,6 +6,7 @@ import sys
 PROGRAM = """
 import os
 os.environ["EQX_ON_ERROR"] = "nan"
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 import jax
 import numpy as np
 jax.default_backend = lambda: "gpu"
@@ -30,7 +31,7 @@ from jaxnet.studies.devices import sharded
 
 grid = jn.Study(seed=0, method=jn.Correlation(), runs=4, samples=6).grid()
 leaves, structure = jax.tree.flatten(grid.setups[0])
-block = jax.tree.map(lambda a: np.stack([a] * 3)[None], (grid.cells[0].conditions, np.uint32(0)))
+block = jax.tree.map(lambda a: np.stack([a] * 6)[None], (grid.cells[0].conditions, np.uint32(0)))
 program = jax.export.export(sharded(structure, tuple(jax.devices())), platforms=["cuda"])
 module = program(leaves, np.int32(1), block).mlir_module()
 print("manual_computation" in module, "callback" in module)

@@ -188,13 +188,17 @@ run(small(), {str(tmp_path)!r})""",
     assert stored_rows(tmp_path) == 12
 
 
-def test_three_devices_give_the_same_table(tmp_path, cache):
+def test_three_devices_give_the_same_table_and_share_the_memory(tmp_path, cache):
     program = f"""
 from jaxnet.studies import devices
 run(small(repeats=7), {str(tmp_path)!r})
-print(devices._program_for(devices.Job(small().grid().setups[0], 14, None)).lanes)"""
+job = devices.Job(small().grid().setups[0], 14, None)
+program = devices._program_for(job)
+memory = devices.psutil.virtual_memory()._replace(total=3 * program.bytes_per_device)
+devices.psutil.virtual_memory = lambda: memory
+print(program.lanes, devices._program_for(job).lanes)"""
     out, errors = start(program, cache, JAX_NUM_CPU_DEVICES="3").communicate()
-    assert out == "3\n", errors
+    assert out == "3 2\n", errors
     assert_same(jn.load_study(tmp_path), small(repeats=7), exact=False)
 
 

@@ -14,9 +14,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import psutil
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Int
 
+from jaxnet import __version__
 from jaxnet.core.errors import InputError
 from jaxnet.core.status import Status
 from jaxnet.kinetics.sampling import Plan
@@ -26,7 +28,7 @@ OK = "ok"
 
 _CAPACITY = 1024  # trials per device and call, unless one block is wider
 _WIDEST = 4096
-_MEMORY_SHARE = 0.7  # of what is free
+_MEMORY_SHARE = 0.7
 _in_use = threading.Lock()  # a batch takes all the devices, whichever of a worker's threads runs it
 
 
@@ -91,8 +93,7 @@ def _program_for(job: Job) -> _Program:
     if job.width:
         return _compile(structure, shapes, devices, min(job.width, widest))
     if _free_bytes(devices) is None:
-        # A CPU is fastest on one trial at a time: it stays in cache, and waits for no other.
-        return _compile(structure, shapes, devices, 1)
+        return _on_cores(structure, shapes, devices, psutil.virtual_memory().total)
     return _fitted(structure, shapes, devices, min(widest, _WIDEST))
 
 
@@ -100,6 +101,14 @@ def _free_bytes(devices: tuple[Any, ...]) -> int | None:
     """On the fullest device. A CPU does not say."""
     reports = [device.memory_stats() for device in devices]
     return min(r["bytes_limit"] - r["bytes_in_use"] for r in reports) if all(reports) else None
+
+
+@functools.lru_cache(maxsize=4)
+def _on_cores(structure: Any, shapes: Any, devices: tuple[Any, ...], memory: int) -> _Program:
+    """One trial each, which stays in cache, on as many devices as their shared memory holds."""
+    program = _compile(structure, shapes, devices, 1)
+    count = max(int(_MEMORY_SHARE * memory / program.bytes_per_device), 1)
+    return program if count >= len(devices) else _compile(structure, shapes, devices[:count], 1)
 
 
 @functools.lru_cache(maxsize=4)
@@ -171,7 +180,7 @@ def _columns(marks: Marks) -> dict[str, np.ndarray]:
 def _environment() -> dict[str, str]:
     return {
         "python": platform.python_version(),
-        "jaxnet": version("jaxnet"),
+        "jaxnet": __version__,
         **{library: version(library) for library in ("jax", "jaxlib", "diffrax")},
         "device": jax.local_devices()[0].device_kind,
     }
