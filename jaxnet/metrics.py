@@ -102,8 +102,9 @@ def _score(
 
     called = jnp.zeros_like(true) if links is None else (links & counted).ravel()
     result = Scores(
-        aupr=jnp.sum(jnp.diff(curve.tpr) * curve.precision[1:]),
-        auroc=jnp.trapezoid(curve.tpr, curve.fpr),
+        # Rounding can take a perfect ranking's areas past 1.
+        aupr=jnp.minimum(jnp.sum(jnp.diff(curve.tpr) * curve.precision[1:]), 1),
+        auroc=jnp.minimum(jnp.trapezoid(curve.tpr, curve.fpr), 1),
         chance=share(true, true | false),
         tpr_at_fpr=curve.tpr[best],
         threshold_at_fpr=curve.threshold[best],

@@ -48,3 +48,11 @@ def test_bad_input():
         jn.score(np.ones((2, 2)), np.ones((3, 3)))
     with pytest.raises(jn.InputError, match="no such species"):
         jn.score(np.ones((2, 2)), np.eye(2), skip_targets=["A"])
+
+
+@pytest.mark.usefixtures("float32")
+def test_a_perfect_ranking_scores_no_more_than_one():
+    truth = np.asarray(jn.egfr().links)
+    scores = jn.score(jn.Ranking(truth * 1.0, None, jn.egfr().species), truth, skip_targets=["RP"])
+    assert 0.9999 < scores.aupr <= 1
+    assert 0.9999 < scores.auroc <= 1
