@@ -58,8 +58,7 @@ class StudyResults:
     @property
     def varied(self) -> list[str]:
         """The axes on which the cells differ."""
-        cells = self.table.drop_duplicates(list(self.axes))
-        return [name for name in self.axes if cells[name].nunique(dropna=False) > 1]
+        return [name for name in self.axes if self.table[name].nunique(dropna=False) > 1]
 
     @property
     def failures(self) -> dict[str, int]:
@@ -118,7 +117,7 @@ class StudyResults:
 def load_study(folder: PathLike) -> StudyResults:
     """All the trials that a folder holds, even while its study runs."""
     manifest = store.read_manifest(Path(folder))
-    return StudyResults.of(store.joined(store.read_chunks(Path(folder))), manifest)
+    return StudyResults.of(store.read_chunks(Path(folder)), manifest)
 
 
 def write_tables(results: StudyResults, folder: Path) -> None:

@@ -29,7 +29,7 @@ class Store:
 
     def __init__(self, folder: Path | None, manifest: dict[str, Any]) -> None:
         self.folder, self.manifest = folder, manifest
-        self.chunks = [] if folder is None else read_chunks(folder, set_aside=True)
+        self.chunks = [] if folder is None else [read_chunks(folder, set_aside=True)]
         self._unsaved: list[pa.Table] = []
         self._saved_manifest = ""
         self._due = 0.0
@@ -106,7 +106,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def read_chunks(folder: Path, set_aside: bool = False) -> list[pa.Table]:
+def read_chunks(folder: Path, set_aside: bool = False) -> pa.Table:
     chunks = []
     for path in sorted(folder.glob(f"{CHUNKS}/[!.]*.parquet")):
         content = pa.BufferReader(path.read_bytes())  # a disk that fails to read is no damage
@@ -117,7 +117,7 @@ def read_chunks(folder: Path, set_aside: bool = False) -> list[pa.Table]:
             warnings.warn(f"{path} is damaged, so its trials are {fate}.", stacklevel=2)
             if set_aside:
                 path.rename(path.with_suffix(".damaged"))
-    return [joined(chunks)]
+    return joined(chunks)
 
 
 def joined(chunks: list[pa.Table]) -> pa.Table:
