@@ -18,6 +18,7 @@ from .estimators.correlation import Correlation as Correlation
 from .estimators.fit import Fit as Fit
 from .estimators.prior import Prior as Prior
 from .estimators.reconstruct import reconstruct as reconstruct
+from .estimators.smooth import smooth_scores as smooth_scores
 from .estimators.step.method import StepRegression as StepRegression
 from .estimators.step.result import StepResult as StepResult
 from .estimators.thresholds import FixedK as FixedK
