@@ -44,6 +44,13 @@ def in_turn(function: Callable[..., T]) -> Callable[..., T]:
     return sequential_vmap(function) if on_cpu() else function
 
 
+def map_items(function: Callable[..., T], *batches: Any) -> T:
+    """`vmap(in_turn(function))`, but reverse mode can differentiate this."""
+    if on_cpu():
+        return jax.lax.map(lambda items: function(*items), batches)
+    return jax.vmap(function)(*batches)
+
+
 def as_floats(value: Any, name: str) -> Float[Array, "..."]:
     """`value` as a float32 or float64 array, keeping its own precision where JAX allows it."""
     if isinstance(value, np.ma.MaskedArray):
@@ -91,8 +98,13 @@ def divide(numerator: Array, denominator: Array) -> Array:
 
 def norm(array: Array, axis: int) -> Array:
     """The Euclidean norm, without the overflow and underflow of squaring."""
-    peak = jnp.abs(array).max(axis, keepdims=True)
-    return peak.squeeze(axis) * jnp.linalg.norm(divide(array, peak), axis=axis)
+    peak = jax.lax.stop_gradient(jnp.abs(array).max(axis, keepdims=True))
+    return peak.squeeze(axis) * root(jnp.sum(divide(array, peak) ** 2, axis=axis))
+
+
+def root(square: Array) -> Array:
+    """The square root, with a derivative of zero at zero."""
+    return jnp.where(square == 0, 0, jnp.sqrt(jnp.where(square == 0, 1, square)))
 
 
 def choose(condition: Bool[Array, ""] | bool, if_true: T, if_false: T) -> T:

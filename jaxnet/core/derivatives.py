@@ -11,10 +11,26 @@ from jaxtyping import Array, Bool
 T = TypeVar("T")
 
 
-def linearized(function: Callable[..., T], primals: tuple, tangents: tuple) -> tuple[T, Callable]:
-    """The result, and the map from such `tangents` to its own. None stands for zero."""
+def held_unless(moves: Bool[Array, ""], tree: T) -> T:
+    """The same values. Unless it `moves`, no derivative passes, not even a NaN."""
+
+    def gate(leaf: Any) -> Any:
+        if not eqx.is_inexact_array(leaf):
+            return leaf
+        return jnp.where(moves, leaf, jax.lax.stop_gradient(leaf))
+
+    return jax.tree.map(gate, tree)
+
+
+def split_moving(primals: tuple, tangents: tuple) -> tuple[Any, Any]:
+    """The leaves that have a tangent, and those whose tangent is None."""
     moves = jax.tree.map(lambda leaf: leaf is not None, tangents, is_leaf=_is_none)
-    moving, held = eqx.partition(primals, moves, is_leaf=_is_none)
+    return eqx.partition(primals, moves, is_leaf=_is_none)
+
+
+def linearized(function: Callable[..., T], primals: tuple, tangents: tuple) -> tuple[T, Callable]:
+    """The result, and the map from such `tangents` to its own."""
+    moving, held = split_moving(primals, tangents)
     return jax.linearize(lambda moving: function(*eqx.combine(moving, held)), moving)
 
 

@@ -29,7 +29,13 @@ class Runs(NamedTuple):
 
 
 def follow(
-    method: Method, model: ReactionNetwork, runs: Runs, rtol: float, floor: float, max_steps: int
+    method: Method,
+    model: ReactionNetwork,
+    runs: Runs,
+    rtol: float,
+    floor: float,
+    max_steps: int,
+    reverse: bool,
 ) -> Path:
     """Solve runs that share their times, with tolerances that follow each species' scale."""
     x0, rates, times, protocol = runs.x0.T, runs.rates.T.astype(runs.x0.dtype), *runs[2:]
@@ -39,14 +45,13 @@ def follow(
         imposed = jnp.broadcast_to(imposed, runs.x0.shape)
 
     def field(span: Array, resting: Array | None = imposed) -> Callable[[Array], Array]:
-        scaled = rates * span.astype(x0.dtype)
-        return lambda x: _unless(resting, model(x, scaled))
+        return jax.tree_util.Partial(_slopes, model, rates * span.astype(x0.dtype), resting)
 
     # A system may rest at zero until an input comes on, so its scale is taken with inputs on.
     driven = x0 if levels is None else x0.at[inputs].set(jnp.abs(levels).max(axis=-2).T)
     drift = field(jnp.nanmax(times) - times[0])(driven)
     scale = jax.lax.stop_gradient(_scale(_unless(imposed, x0), drift))
-    accuracy = Accuracy(rtol, rtol * floor * scale, max_steps)
+    accuracy = Accuracy(rtol, rtol * floor * scale, max_steps, reverse)
 
     def solve(start: Array, times: Array, failed: Array | None = None) -> Path:
         resting = imposed if failed is None or imposed is None else failed[..., None] | imposed
@@ -70,7 +75,8 @@ def _on_unit_interval(
     accuracy: Accuracy,
 ) -> Path:
     start, span = times[0], jnp.nanmax(times) - times[0]
-    fractions = jnp.nan_to_num(divide(times - start, span), nan=1).clip(0, 1).astype(x0.dtype)
+    fractions = jnp.where(jnp.isnan(times), 1, divide(jnp.nan_to_num(times) - start, span))
+    fractions = jnp.nan_to_num(fractions, nan=1).clip(0, 1).astype(x0.dtype)
     path = method(field(span), x0, fractions, accuracy)
     due = jnp.broadcast_to(jnp.where(jnp.isnan(times), jnp.inf, fractions), path.values.shape[:-1])
     solved = (due <= path.reached[..., None])[..., None] & jnp.isfinite(path.values)
@@ -104,6 +110,10 @@ def _stepwise(
     values = jnp.moveaxis(jnp.concatenate([first.values[None], states]), 0, -2)
     padding = jnp.broadcast_to(jnp.isnan(times)[:, None], values.shape)
     return last._replace(values=jnp.where(padding, jnp.nan, values))
+
+
+def _slopes(model: ReactionNetwork, rates: Array, resting: Array | None, x: Array) -> Array:
+    return _unless(resting, model(x, rates))
 
 
 def _unless(

@@ -8,10 +8,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnet.core.status import Status
+from jaxnet.kinetics.forgiving import Forgiving
 from jaxnet.kinetics.rodas import Rodas
 from jaxnet.kinetics.tsit5 import UnrolledTsit5
 
 _FIRST_STEP = 5e-3
+_CHECKPOINTS = 64
 _SHORTEST_SHARED_STEP = 1e-6
 
 
@@ -19,6 +21,7 @@ class Accuracy(NamedTuple):
     rtol: float
     atol: Float[Array, "species *runs"]
     max_steps: int
+    reverse: bool  # whether it will be differentiated in reverse mode, rather than forward
 
 
 class Path(NamedTuple):
@@ -34,15 +37,13 @@ def explicit(
     accuracy: Accuracy,
 ) -> Path:
     """All runs as one system with shared steps, which vectorises far better than `vmap`."""
-    solution = diffrax.diffeqsolve(
-        diffrax.ODETerm(lambda _t, y, _args: field(y)),
+    solution = _solve(
+        field,
         UnrolledTsit5(),
-        *_interval(times),
-        y0=starts,
+        starts,
+        accuracy,
         saveat=diffrax.SaveAt(ts=times, controller_state=True),
         stepsize_controller=_SharedSteps(accuracy.rtol, accuracy.atol),
-        max_steps=accuracy.max_steps,
-        throw=False,
     )
     ys, state = _unpack(solution.ys), _unpack(solution.controller_state)
     done = (solution.result == diffrax.RESULTS.successful) & ~state[1]
@@ -57,15 +58,13 @@ def implicit(
     accuracy: Accuracy,
 ) -> Path:
     """One run with steps of its own, by a method for stiff systems."""
-    solution = diffrax.diffeqsolve(
-        diffrax.ODETerm(lambda _t, y, _args: field(y)),
+    solution = _solve(
+        field,
         Rodas(),
-        *_interval(times),
-        y0=start,
+        start,
+        accuracy,
         saveat=diffrax.SaveAt(subs=(diffrax.SubSaveAt(ts=times), diffrax.SubSaveAt(t1=True))),
         stepsize_controller=_StopWhenStalled(accuracy.rtol, accuracy.atol),
-        max_steps=accuracy.max_steps,
-        throw=False,
     )
     status = jnp.select(
         [
@@ -76,6 +75,22 @@ def implicit(
         Status.DIVERGED,
     )
     return Path(_unpack(solution.ys)[0], status.astype(jnp.int32), _unpack(solution.ts)[1][0])
+
+
+def _solve(
+    field: Callable[[Array], Array], solver: Any, y0: Array, accuracy: Accuracy, **options: Any
+) -> diffrax.Solution:
+    start, end, step = (jnp.asarray(value, y0.dtype) for value in (0, 1, _FIRST_STEP))
+    checkpointed = diffrax.RecursiveCheckpointAdjoint(_CHECKPOINTS)
+    return diffrax.diffeqsolve(
+        diffrax.ODETerm(lambda _t, y, field: field(y)),
+        Forgiving(solver) if accuracy.reverse else solver,
+        *(start, end, step, y0, field),
+        adjoint=checkpointed if accuracy.reverse else diffrax.ForwardMode(),
+        max_steps=accuracy.max_steps,
+        throw=False,
+        **options,
+    )
 
 
 class _StopWhenStalled(diffrax.PIDController):
@@ -141,11 +156,6 @@ class _SharedSteps(diffrax.AbstractStepSizeController):
 
 
 _UNIT_ERROR = diffrax.PIDController(rtol=0, atol=1)
-
-
-def _interval(times: Array) -> tuple[Array, Array, Array]:
-    start, end, step = (jnp.asarray(value, times.dtype) for value in (0, 1, _FIRST_STEP))
-    return start, end, step
 
 
 def _unpack(saved: Any) -> Any:

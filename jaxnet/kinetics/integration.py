@@ -1,0 +1,172 @@
+"""Many runs at once: by the explicit method where it serves, and else by the stiff one."""
+
+from collections.abc import Callable
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool
+
+from jaxnet.core.arrays import fall_back, map_items, on_cpu
+from jaxnet.core.derivatives import held_unless
+from jaxnet.core.errors import require
+from jaxnet.core.status import Status
+from jaxnet.core.trajectories import faulty_times
+from jaxnet.core.two_way import two_way_jvp
+from jaxnet.kinetics.course import Method, Runs, follow
+from jaxnet.kinetics.network import ReactionNetwork
+from jaxnet.kinetics.stepping import Path, explicit, implicit
+
+_CPU_BATCH = 256  # runs that share steps on a CPU, where they must fit the cache
+
+
+class Integrator(eqx.Module):
+    """Tsit5 for every run that it suits, and RODAS for those that prove stiff.
+
+    Attributes:
+        rtol: The relative error allowed per step: by default 1e-5 in float32, 1e-7 in float64.
+        floor: Below this fraction of a species' starting value, its error is held absolute
+            rather than relative. A species that starts at zero counts as starting at a thousandth
+            of the smallest other start.
+        max_steps: The limit for each of the two methods; with input series, between two samples.
+        stiff: True skips the attempt with Tsit5.
+    """
+
+    rtol: float | None = eqx.field(default=None, static=True)
+    floor: float = eqx.field(default=0.01, static=True)
+    max_steps: int = eqx.field(default=16384, static=True)
+    stiff: bool = eqx.field(default=False, static=True)
+
+    def __check_init__(self) -> None:
+        require(self.rtol is None or 0 < self.rtol < 1, "rtol must lie between 0 and 1.")
+        require(self.floor > 0 and self.max_steps > 0, "floor and max_steps must be positive.")
+
+
+def _integrate(model: ReactionNetwork, runs: Runs, solver: Integrator, count: int) -> Path:
+    return _with_retries(model, runs, solver, count)[1]
+
+
+def _derivative(primals: tuple, tangents: tuple) -> tuple[Path, Path]:
+    """The runs that succeeded are solved again with their derivatives. The others have none."""
+    attempt, path = _with_retries(*primals)
+    statuses = attempt.status, path.status
+    change = two_way_jvp(_again, (*primals, *statuses), (*tangents, None, None), like=path.values)
+    change = jnp.where(jnp.isnan(path.values), 0, change)
+    return path, Path(change, None, None)  # pyright: ignore[reportArgumentType]
+
+
+integrate = eqx.filter_custom_jvp(_integrate)
+integrate.def_jvp(_derivative)
+
+
+def _with_retries(
+    model: ReactionNetwork, runs: Runs, solver: Integrator, count: int
+) -> tuple[Path, Path]:
+    attempt, pending = _attempt(model, runs, solver, count, False)
+    return attempt, fall_back(pending, lambda: _retry(model, runs, solver, attempt, False), attempt)
+
+
+def _again(
+    model: ReactionNetwork,
+    runs: Runs,
+    solver: Integrator,
+    count: int,
+    first_status: Array,
+    last_status: Array,
+    *,
+    reverse: bool,
+) -> Array:
+    """Each run's values by the method that gave them, and zeros for a run that failed."""
+    quick, stiff, path = _sort_out(runs, count, first_status, last_status)
+
+    def explicit_runs() -> Array:
+        return _explicit_again(model, runs, solver, quick, reverse)
+
+    if not solver.stiff:
+        path = path._replace(values=fall_back(quick.any(), explicit_runs, path.values))
+    return fall_back(stiff, lambda: _retry(model, runs, solver, path, reverse), path).values
+
+
+def _sort_out(runs: Runs, count: int, first: Array, last: Array) -> tuple[Array, Array, Path]:
+    stiff = (first != Status.OK) & (last == Status.OK)
+    blank = _blank(runs, count, jnp.where(stiff, Status.STEP_LIMIT, Status.OK))
+    return first == Status.OK, stiff.any(), blank._replace(values=jnp.zeros_like(blank.values))
+
+
+@eqx.filter_jit
+def _explicit_again(
+    model: ReactionNetwork,
+    runs: Runs,
+    solver: Integrator,
+    quick: Bool[Array, "runs"],
+    reverse: bool,
+) -> Array:
+    # Runs share their steps, so a copy of a quick one takes the place of each other one.
+    model, runs = held_unless(quick.any(), (model, runs))
+    members = jnp.where(quick, jnp.arange(len(quick)), jnp.argmax(quick))
+    x0, rates, times = (array[members] if array.ndim == 2 else array for array in runs[:3])
+    protocol = jax.tree.map(lambda leaf: leaf[members], runs.protocol)
+    path, _ = _attempt(model, Runs(x0, rates, times, protocol), solver, len(quick), reverse)
+    return jnp.where(quick[:, None, None], path.values, 0)
+
+
+@eqx.filter_jit
+def _attempt(
+    model: ReactionNetwork, runs: Runs, solver: Integrator, count: int, reverse: bool
+) -> tuple[Path, Array]:
+    """The explicit method's result, and whether it left any run at the step limit."""
+    runs = runs._replace(x0=_per_run(runs.x0, count))
+    x0, rates, times, protocol = runs
+    finite = jnp.isfinite(x0).all(axis=1) & jnp.isfinite(rates).all(axis=-1)
+    finite &= ~faulty_times(times)
+    if protocol.levels is not None:
+        finite &= jnp.isfinite(protocol.levels).all(axis=(1, 2))
+
+    if solver.stiff:
+        path = _blank(runs, count, jnp.full(count, Status.STEP_LIMIT))
+    else:
+        size = 1 if times.ndim == 2 else _CPU_BATCH if on_cpu() else count
+        path = _in_batches(lambda some: _solve(explicit, model, some, solver, reverse), runs, size)
+    status = jnp.where(finite, path.status, Status.NOT_FINITE)
+    return path._replace(status=status), jnp.any(status == Status.STEP_LIMIT)
+
+
+def _blank(runs: Runs, count: int, status: Array) -> Path:
+    values = jnp.full((count, runs.times.shape[-1], runs.x0.shape[-1]), jnp.nan, runs.x0.dtype)
+    return Path(values, status.astype(jnp.int32), _per_run(runs.times, count)[:, 0])
+
+
+def _in_batches(solve: Callable[[Runs], Path], runs: Runs, size: int) -> Path:
+    count = len(runs.x0)
+    batches = -(-count // size)
+    size = -(-count // batches)
+    members = np.minimum(np.arange(batches * size), count - 1).reshape(batches, size)
+    x0, protocol = jax.tree.map(lambda leaf: leaf[members], (runs.x0, runs.protocol))
+    rates = runs.rates[members] if runs.rates.ndim == 2 else _per_run(runs.rates, batches)
+    path = map_items(solve, Runs(x0, rates, _per_run(runs.times, batches), protocol))
+    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:count], path)
+
+
+@eqx.filter_jit
+def _retry(
+    model: ReactionNetwork, runs: Runs, solver: Integrator, attempt: Path, reverse: bool
+) -> Path:
+    def retry(run: Runs, attempt: Path) -> Path:
+        pending = attempt.status == Status.STEP_LIMIT
+        own = held_unless(pending, (model, run))
+        return fall_back(pending, lambda: _solve(implicit, *own, solver, reverse), attempt)
+
+    x0, rates, times = (_per_run(array, len(attempt.status)) for array in runs[:3])
+    return map_items(retry, Runs(x0, rates, times, runs.protocol), attempt)
+
+
+def _solve(
+    method: Method, model: ReactionNetwork, runs: Runs, solver: Integrator, reverse: bool
+) -> Path:
+    rtol = solver.rtol or (1e-7 if runs.x0.dtype == jnp.float64 else 1e-5)
+    return follow(method, model, runs, rtol, solver.floor, solver.max_steps, reverse)
+
+
+def _per_run(array: Array, runs: int) -> Array:
+    return jnp.broadcast_to(array, (runs, array.shape[-1]))
