@@ -4,6 +4,7 @@ From x = F(x, p) follows (1 - dF/dx) dx = dF/dp dp, however x was found.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import equinox as eqx
@@ -21,6 +22,8 @@ Vector = Float[Array, " size"]
 _MAX_STEPS = 1000
 # The solve remembers as many directions as fit in this many numbers, within these bounds.
 _ROOM, _FEWEST, _MOST = 2**19, 20, 200
+# Short of rest, a free direction seems stiff by up to this many times what the point still moves.
+_SLACK, _MOST_SLACK = 10, 1e-2
 _STALLED = 1e-3  # share of the residual that a step removes
 
 
@@ -55,9 +58,11 @@ def _at_rest_jvp(primals: Any, tangents: Any, *, advance: Callable[[Any, Any], A
     if not jax.tree.leaves(changes := tangents[0][1]):
         return point, jax.tree.map(jnp.zeros_like, point)
     push = eqx.filter_jvp(lambda parameters: step(flat, parameters), (parameters,), (changes,))[1]
-    slope = jax.linearize(lambda flat: step(flat, parameters), flat)[1]
+    moved, slope = jax.linearize(lambda flat: step(flat, parameters), flat)
+    unrest = jax.lax.stop_gradient(divide(jnp.linalg.norm(moved - flat), jnp.linalg.norm(flat)))
+    solve = partial(_solve, slack=jnp.minimum(_SLACK * unrest, _MOST_SLACK))
     push = jnp.zeros_like(flat) if push is None else push
-    return point, unravel(jax.lax.custom_linear_solve(lambda v: v - slope(v), push, _solve, _solve))
+    return point, unravel(jax.lax.custom_linear_solve(lambda v: v - slope(v), push, solve, solve))
 
 
 class _Search(NamedTuple):
@@ -72,8 +77,11 @@ class _Search(NamedTuple):
     images: Float[Array, "memory size"]
 
 
-def _solve(operator: Callable[[Vector], Vector], right: Vector) -> Vector:
-    """By generalised conjugate residuals, which equal GMRES but use the operator in one place."""
+def _solve(operator: Callable[[Vector], Vector], right: Vector, slack: Array) -> Vector:
+    """By generalised conjugate residuals, which equal GMRES but use the operator in one place.
+
+    It ends at a direction that the operator shrinks to under `slack`.
+    """
     eps, peak = float(jnp.finfo(right.dtype).eps), jnp.abs(right).max()
     right = divide(right, peak)
     enough = max(8 * eps, 1e-11) * jnp.linalg.norm(right)
@@ -86,7 +94,7 @@ def _solve(operator: Callable[[Vector], Vector], right: Vector) -> Vector:
             image, overlaps = image - matmul(more, old.images), overlaps + more
         direction -= matmul(overlaps, old.directions)
         size = jnp.linalg.norm(image)
-        free = size <= eps ** (2 / 3) * jnp.linalg.norm(direction)
+        free = size <= (slack + eps ** (2 / 3)) * jnp.linalg.norm(direction)
         direction, image = (jnp.where(free, 0, x / size) for x in (direction, image))
         length = matmul(image, old.residual)
         residual = old.residual - length * image

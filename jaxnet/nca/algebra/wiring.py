@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxnet.core.arrays import divide, is_traced, matmul, on_cpu
 from jaxnet.core.errors import require
+from jaxnet.nca.algebra.guards import root, zeros_held
 from jaxnet.nca.inputs.pattern import Pattern
 
 Weights = Float[Array, " edges"]
@@ -61,9 +62,9 @@ class Wiring(eqx.Module):
             f"The pattern is too dense: its genes have {pairs:,} pairs of regulators, over the "
             f"limit of {MAX_PAIRS:,}. Keep the stronger edges, and do not trace a large pattern.",
         )
-        known = (jnp if is_traced(values) else np).nan_to_num(values).astype(dtype)
+        known = zeros_held(jnp.nan_to_num(values)) if is_traced(values) else np.nan_to_num(values)
         self.rows, self.columns, self.values, self.present, self.buckets = jax.device_put(
-            (rows, columns, known, values != 0, _buckets(rows))
+            (rows, columns, known.astype(dtype), values != 0, _buckets(rows))
         )
 
     def matrix(self, weights: Weights) -> Float[Array, "genes regulators"]:
@@ -143,7 +144,7 @@ class Wiring(eqx.Module):
     def strength(self, weights: Weights, among: Array) -> Float[Array, " regulators"]:
         """Each regulator's root mean square weight, where weights are zero off these edges."""
         count = self.per_regulator(among.astype(weights.dtype))
-        return jnp.sqrt(divide(self.per_regulator(weights**2), count))
+        return root(divide(self.per_regulator(weights**2), count))
 
     def normalized(self, weights: Weights) -> Weights:
         """With a strength of 1."""

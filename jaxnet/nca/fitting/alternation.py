@@ -7,8 +7,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from jaxnet.core.arrays import divide
+from jaxnet.nca.algebra.guards import zeros_held
 from jaxnet.nca.algebra.wiring import Activities, Expression, Weights, Wiring
 from jaxnet.nca.fitting.rounds import Prior, Settings, State, one_round
+from jaxnet.solvers.fixed_point import fixed_point
 
 
 class Solved(NamedTuple):
@@ -48,6 +50,22 @@ def alternate(
 
     first = Solved(start, jnp.int32(0), jnp.bool(False)), _minus(start, start), 0
     return jax.lax.while_loop(goes_on, step, first)[0]
+
+
+def at_rest(
+    wiring: Wiring, data: Expression, state: State, prior: Prior, settings: Settings
+) -> State:
+    """`state`, with the derivative that it has as a point which a round leaves unchanged."""
+    return fixed_point(_advance, state, (wiring, data, prior, settings))
+
+
+def _advance(state: State, problem: tuple[Wiring, Expression, Prior, Settings]) -> State:
+    """A round passes on the weights that it does not fit, so here they are pinned."""
+    wiring, data, prior, settings = problem
+    counts = jnp.sum(~jnp.isnan(data), 1, dtype=data.dtype)
+    new = one_round(wiring, data, counts, state, prior, settings, resting=True)[0]
+    weights = wiring.normalized(wiring.values) if settings.fixed else new.weights
+    return new._replace(weights=zeros_held(weights))
 
 
 def _settled(wiring: Wiring, old: State, new: State, watched: Array, settings: Settings) -> Array:

@@ -5,8 +5,9 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxnet.core.arrays import divide
+from jaxnet.nca.algebra.guards import frozen, root
 from jaxnet.nca.algebra.wiring import Activities, Expression, Weights, Wiring
-from jaxnet.nca.fitting.alternation import alternate
+from jaxnet.nca.fitting.alternation import alternate, at_rest
 from jaxnet.nca.fitting.convention import conventional
 from jaxnet.nca.fitting.rounds import (
     Prior,
@@ -36,21 +37,26 @@ def standard_errors(
     estimate = conventional(wiring, state, steady, settings.fixed)
     # The pattern's values are drawn anew too. They may be off by as much as the prior says, and
     # by as much again as the data could not have noticed.
-    variance = jnp.where(prior.precision > 0, 1 / prior.precision, divide(state.noise, prior.pull))
-    doubt = jnp.sqrt(variance + state.noise / (data.shape[1] * state.power))
+    variance = divide(state.noise, prior.pull)
+    variance = jnp.where(
+        prior.precision > 0, divide(jnp.ones_like(variance), prior.precision), variance
+    )
+    doubt = root(variance + state.noise / (data.shape[1] * state.power))
 
     def add(total: tuple[Array, Array], key: Array) -> tuple[tuple[Array, Array], None]:
         noise_key, prior_key = jax.random.split(key)
         drawn = fitted + noise * jax.random.normal(noise_key, data.shape, data.dtype)
+        drawn = jnp.where(jnp.isnan(data), jnp.nan, drawn)
         centre = state.weights + doubt * jax.random.normal(prior_key, doubt.shape, data.dtype)
         drawn_prior = prior._replace(centre=jnp.where(prior.centre != 0, centre, 0))
-        found = alternate(wiring, drawn, state, drawn_prior, steady.any(1), settings)
+        found = alternate(*frozen((wiring, drawn, state, drawn_prior, steady.any(1), settings)))
+        refit = at_rest(wiring, drawn, found.state, drawn_prior, settings)
         # The signs follow the estimate's, even where the convention hangs by a thread.
-        again = conventional(wiring, found.state, steady, settings.fixed, like=estimate[0])
+        again = conventional(wiring, refit, steady, settings.fixed, like=estimate[0])
         return jax.tree.map(lambda t, a, b: t + (a - b) ** 2, total, again, estimate), None
 
     total = jax.lax.scan(add, jax.tree.map(jnp.zeros_like, estimate), keys)[0]
-    return jax.tree.map(lambda t: jnp.where(knowable, jnp.sqrt(t / len(keys)), jnp.nan), total)
+    return jax.tree.map(lambda t: jnp.where(knowable, root(t / len(keys)), jnp.nan), total)
 
 
 def _noise_levels(
@@ -77,5 +83,4 @@ def _noise_levels(
         own = divide(squares.sum(axis, keepdims=True), typical)
         return (own + _POOLING) / (expected.sum(axis, keepdims=True) + _POOLING)
 
-    levels = jnp.sqrt(state.noise * level(0) * level(1))
-    return jnp.where(measured, levels, jnp.nan), expected.sum() >= 1
+    return root(state.noise * level(0) * level(1)), expected.sum() >= 1

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxnet.core.arrays import divide
+from jaxnet.nca.algebra.guards import root
 from jaxnet.nca.algebra.wiring import Activities, Weights, Wiring
 from jaxnet.nca.fitting.rounds import State
 
@@ -27,5 +28,6 @@ def conventional(
         scales = wiring.strength(wiring.values, wiring.values != 0)
         return wiring.values, divide(state.activities, scales[:, None])
     state = oriented(wiring, state, wiring.values if like is None else like)
-    scales = jnp.where(steady.any(1), jnp.sqrt(jnp.mean(state.activities**2, 1, where=steady)), 1)
+    squares = jnp.sum(state.activities**2, 1, where=steady)
+    scales = jnp.where(steady.any(1), root(divide(squares, steady.sum(1, dtype=squares.dtype))), 1)
     return state.weights * scales[wiring.columns], divide(state.activities, scales[:, None])

@@ -9,17 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxnet.core.arrays import fall_back, in_turn
+from jaxnet.core.arrays import fall_back, in_turn, is_traced
 from jaxnet.nca.algebra.generic import generic
-from jaxnet.nca.algebra.wiring import Weights, Wiring, jitter
-from jaxnet.nca.fitting.alternation import Solved, alternate
+from jaxnet.nca.algebra.wiring import Expression, Weights, Wiring, jitter
+from jaxnet.nca.fitting.alternation import Solved, alternate, at_rest
 from jaxnet.nca.fitting.convention import oriented
-from jaxnet.nca.fitting.rounds import Prior, Settings, begin
+from jaxnet.nca.fitting.rounds import Prior, Settings, State, begin
 from jaxnet.nca.fitting.scaling import Scaled
 from jaxnet.nca.fitting.shrinkage import chosen_prior, given_prior, vague_prior
 
-# Before a second fit, the free one only has to show how far the data are from the pattern.
-_SURVEY_TOLERANCE, _SURVEY_STEPS = 2e-2, 30
+# Before a second fit, the free one only has to show how far the data are from the pattern. It
+# goes further as the tolerance falls below its default, so that in the limit both fits are exact.
+_SURVEY_TOLERANCE, _SURVEY_STEPS, _SURVEY_LAXITY = 2e-2, 30, 4
 _MOST_STARTS = 8
 _BUDGET_FOR_STARTS = 400_000  # edges x samples x starts
 
@@ -39,36 +40,66 @@ class Plan(NamedTuple):
     rough: Any
     watched: Array
 
+    @property
+    def chosen(self) -> Any:
+        """Whether the data choose the shrinkage."""
+        return self.signed if self.shrinkage is None else False
+
+
+class Estimate(NamedTuple):
+    """`free` is where the first fit ended."""
+
+    solved: Solved
+    prior: Prior
+    free: State
+
 
 def estimate(
     wiring: Wiring, data: Scaled, start: Weights, settings: Settings, plan: Plan
-) -> tuple[Solved, Prior]:
+) -> Estimate:
     run, once = partial(_best, wiring, data, plan.watched), np.int32(1)
     prior = vague_prior(wiring, settings)
     if settings.fixed:
-        return run(start, prior, settings, once), prior
+        solved = run(start, prior, settings, once)
+        return Estimate(solved, prior, solved.state)
 
     start = _first_start(wiring, start, plan.rough & plan.signed)
-    chosen = plan.signed if plan.shrinkage is None else False
-    twice = chosen | (plan.keep_signs or bool(plan.shrinkage))
+    twice = plan.chosen | (plan.keep_signs or bool(plan.shrinkage))
     affordable = _BUDGET_FOR_STARTS // (len(wiring.rows) * data.values.shape[1])
     free = run(start, prior, *_first_stage(settings, twice, plan.rough, affordable))
 
     def heed_pattern() -> tuple[Solved, Prior]:
         state = oriented(wiring, free.state, wiring.values)
-        weights = state.weights
-        if plan.shrinkage:
-            second = given_prior(wiring, state, plan.shrinkage)
-        else:
-            choose = partial(chosen_prior, wiring, data.values, state, settings)
-            second = fall_back(chosen, choose, prior)
+        weights, second = state.weights, _second_prior(wiring, data.values, state, settings, plan)
         if plan.keep_signs:
-            second = second._replace(signs=jnp.sign(wiring.values))
             weights = jnp.where(weights * wiring.values < 0, 0, weights)
         solved = run(weights, second, settings, once)
         return solved._replace(steps=solved.steps + free.steps), second
 
-    return fall_back(twice, heed_pattern, (free, prior))
+    return Estimate(*fall_back(twice, heed_pattern, (free, prior)), free.state)
+
+
+def retrace(
+    wiring: Wiring, data: Expression, found: Estimate, settings: Settings, plan: Plan
+) -> Estimate:
+    """What `estimate` found, with its derivatives."""
+    solved, prior, free = found
+    if not settings.fixed and (plan.shrinkage or is_traced(plan.chosen) or plan.chosen):
+        free = at_rest(wiring, data, free, vague_prior(wiring, settings), settings)
+        prior = _second_prior(wiring, data, oriented(wiring, free, wiring.values), settings, plan)
+    state = at_rest(wiring, data, solved.state, prior, settings)
+    return Estimate(solved._replace(state=state), prior, free)
+
+
+def _second_prior(
+    wiring: Wiring, data: Expression, free: State, settings: Settings, plan: Plan
+) -> Prior:
+    if plan.shrinkage:
+        prior = given_prior(wiring, free, plan.shrinkage)
+    else:
+        choose = partial(chosen_prior, wiring, data, free, settings)
+        prior = fall_back(plan.chosen, choose, vague_prior(wiring, settings))
+    return prior._replace(signs=jnp.sign(wiring.values)) if plan.keep_signs else prior
 
 
 @jax.jit
@@ -83,8 +114,10 @@ def _first_stage(
 ) -> tuple[Settings, Array]:
     """How far to take each start, and how many to try."""
     starts = jnp.where(rough, jnp.clip(affordable, 1, _MOST_STARTS), 1)
-    tolerance = jnp.where(twice, _SURVEY_TOLERANCE, settings.tolerance)
-    max_steps = jnp.where(twice, _SURVEY_STEPS, settings.max_steps)
+    lax = jnp.minimum(_SURVEY_LAXITY * settings.tolerance, _SURVEY_TOLERANCE)
+    brief = jnp.minimum(jnp.round(_SURVEY_STEPS * _SURVEY_TOLERANCE / lax), settings.max_steps)
+    tolerance = jnp.where(twice, lax, settings.tolerance)
+    max_steps = jnp.where(twice, jnp.maximum(brief, _SURVEY_STEPS), settings.max_steps)
     return replace(settings, tolerance=tolerance, max_steps=max_steps), starts.astype(np.int32)
 
 

@@ -1,13 +1,16 @@
 """What `fit` returns."""
 
+from collections.abc import Sequence
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxnet.core.errors import InputError, require, shortlist
+from jaxnet.core.trajectories import Trajectories, as_times
 from jaxnet.nca.algebra.wiring import Activities, Expression
 from jaxnet.nca.identification.verdict import Verdict
 from jaxnet.nca.inputs.pattern import Names, name_of
@@ -52,6 +55,7 @@ class Factorization(eqx.Module):
     activity_errors: Activities | None
     weight_errors: Float[Array, "genes regulators"] | None
     samples: Names = eqx.field(static=True)
+    centered: bool = eqx.field(static=True)
 
     @property
     def genes(self) -> Names:
@@ -81,7 +85,8 @@ class Factorization(eqx.Module):
         if self.baseline > _MOSTLY_BASELINE and self.activities.shape[1] > 3:
             notes.append(
                 f"The genes' means make up {self.baseline:.0%} of the data, and the model has no "
-                "term for them. Give log ratios to a control, or center the data."
+                "term for them. Give log ratios to a control, or center the data, unless the "
+                "activities are concentrations."
             )
         return notes
 
@@ -92,6 +97,24 @@ class Factorization(eqx.Module):
         require(0 < level < 1, f"level must lie between 0 and 1, not {level}.")
         reach = NormalDist().inv_cdf((1 + level) / 2) * self.activity_errors
         return self.activities - reach, self.activities + reach
+
+    def trajectories(
+        self, times: Any, names: Sequence[str] | None = None, **experiment: Any
+    ) -> Trajectories:
+        """The activities as concentrations, for `reconstruct`: each with a positive mean.
+
+        The samples must be in the order of their runs, and within each in that of `times`. The
+        names default to the regulators', and the other arguments are those of `Trajectories`.
+        """
+        require(self.activities.ndim == 2, "This is a batch of fits; index it with jax.tree.map.")
+        require(not self.centered, "Concentrations need their means, so fit without center=True.")
+        (count, samples), length = self.activities.shape, as_times(times).shape[-1]
+        require(not samples % length, f"{samples:,} samples do not make runs of {length:,} times.")
+        signs = jnp.where(jnp.nansum(self.activities, 1, keepdims=True) < 0, -1, 1)
+        values = (signs * self.activities).T.reshape(-1, length, count)
+        return Trajectories(
+            times, values, self.regulators if names is None else names, **experiment
+        )
 
     def activity_table(self, values: Any = None) -> "pd.DataFrame":
         """The activities, or other values of their shape, with names: regulators x samples."""

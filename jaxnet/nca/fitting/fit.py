@@ -1,21 +1,24 @@
 """Recover the regulators' activities and weights."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from jaxnet.core.arrays import fall_back, is_traced, require_key, require_positive
 from jaxnet.core.errors import require, require_count
 from jaxnet.core.status import raise_on_failure
+from jaxnet.nca.algebra.guards import frozen
 from jaxnet.nca.algebra.wiring import Weights, Wiring
-from jaxnet.nca.fitting.bootstrap import standard_errors
 from jaxnet.nca.fitting.estimation import Plan, estimate
 from jaxnet.nca.fitting.factorization import Factorization
 from jaxnet.nca.fitting.fastnca import fast_nca
-from jaxnet.nca.fitting.presentation import blanked, present
+from jaxnet.nca.fitting.presentation import blanked
+from jaxnet.nca.fitting.results import Course, Given, results
 from jaxnet.nca.fitting.rounds import Settings
 from jaxnet.nca.fitting.scaling import Scaled, scale
 from jaxnet.nca.identification.probe import Determined, probe
@@ -34,7 +37,7 @@ def fit(
     keep_signs: bool = False,
     robust: bool = False,
     center: bool = False,
-    ridge: float | None = None,
+    ridge: float | Array | None = None,
     bootstrap: int = 0,
     key: Array | None = None,
     tolerance: float = 5e-3,
@@ -42,6 +45,8 @@ def fit(
     throw: bool = True,
 ) -> Factorization:
     """Factorise the expression as weights x activities, with weights only on the pattern's edges.
+
+    The results have derivatives in the expression, the pattern's values and `ridge`.
 
     Args:
         expression: Genes x samples, as log ratios, with NaN where nothing was measured. An array,
@@ -79,8 +84,14 @@ def fit(
         require(len(dataset.pattern.rows), "Fixed weights need edges whose sign is known.")
 
     dtype = dataset.expression.dtype
-    wiring, wired = Wiring(dataset.pattern, dtype), structure(dataset.pattern)
-    data = scale(wiring, dataset.expression, center, robust)
+    numbers = (_number(x, dtype) for x in (ridge, frozen(tolerance), max_steps))
+    settings = Settings(*numbers, robust=robust, fixed=fixed)
+    given = Given(dataset.expression, Wiring(dataset.pattern, dtype), settings)
+    expression, wiring, settings = frozen(given)
+    dataset = dataset._replace(
+        pattern=replace(dataset.pattern, values=frozen(dataset.pattern.values))
+    )
+    wired, data = structure(dataset.pattern), scale(wiring, expression, center, robust)
     require(
         _may_be(data.size > 0),
         f"The network's genes are {'constant' if center else 'zero'} or missing in every sample.",
@@ -88,23 +99,23 @@ def fit(
     start, independent = _start(wiring, wired, data, samples, fixed)
     verdict, known = _judge(dataset, wired, data, independent, fixed)
 
-    numbers = (None if x is None else np.asarray(x, dtype) for x in (ridge, tolerance, max_steps))
-    settings = Settings(*numbers, robust=robust, fixed=fixed)
     rough = data.gaps | robust | (independent < wired.ranks[0])
     plan = Plan(shrinkage, keep_signs, signed, rough, verdict.activities)
-    solved, prior = estimate(wiring, data, start, settings, plan)
-    errors = None
-    if bootstrap and key is not None:
-        problem = wiring, data.values, solved.state, prior, known.activities, settings
-        errors = standard_errors(*problem, jax.random.split(key, bootstrap))
-    arrays = present(wiring, data, solved, prior, known, errors, np.asarray(independent), fixed)
+    found = estimate(wiring, data, start, settings, plan)
+    keys = jax.random.split(key, bootstrap) if bootstrap and key is not None else None
+    course = Course(center, plan, found, known, np.asarray(independent), keys)
+    arrays = results(given, data, course)
     if shrinkage is not None:
         arrays["shrinkage"] = jax.device_put(np.asarray(shrinkage, dtype))
     if dataset.blank:
         arrays = blanked(arrays, dataset.blank)
     if throw:
         raise_on_failure(arrays["status"], lambda _, explanation: f"The fit {explanation}")
-    return Factorization(**arrays, verdict=verdict, samples=dataset.samples)
+    return Factorization(**arrays, verdict=verdict, samples=dataset.samples, centered=center)
+
+
+def _number(value: Any, dtype: np.dtype) -> Any:
+    return None if value is None else (jnp if is_traced(value) else np).asarray(value, dtype)
 
 
 def _may_be(flag: Any) -> bool:

@@ -8,6 +8,7 @@ from jaxtyping import Array
 
 from jaxnet.core.arrays import divide
 from jaxnet.core.status import Status
+from jaxnet.nca.algebra.guards import root
 from jaxnet.nca.algebra.wiring import Activities, Weights, Wiring, jitter
 from jaxnet.nca.fitting.alternation import Solved
 from jaxnet.nca.fitting.convention import conventional
@@ -43,7 +44,7 @@ def present(
 
     # The top eigenvalue of a block of pure noise, or its mean one where the weights cannot bend.
     targets = wiring.per_regulator(wiring.present.astype(state.noise.dtype)) * (not fixed)
-    chance = state.noise * (jnp.sqrt(targets) + state.activities.shape[1] ** 0.5) ** 2
+    chance = state.noise * (root(targets) + state.activities.shape[1] ** 0.5) ** 2
     effect = wiring.per_regulator(state.weights**2) * jnp.sum(state.activities**2, 1)
     # Scaling a silent regulator's activity to 1 would make a signal of rounding errors.
     audible = (effect > jitter(effect.dtype) ** 2 * (1 + chance)) | fixed
@@ -63,7 +64,7 @@ def present(
         "activities": activities,
         "fitted": jnp.where(known.fitted & data.finite, data.offsets + data.size * fitted, jnp.nan),
         "shrinkage": jnp.ones_like(state.noise) if fixed else shrinkage_of(state, prior),
-        "noise": data.size * jnp.sqrt(state.noise),
+        "noise": data.size * root(state.noise),
         "explained": 1 - divide(jnp.sum((values - fitted) ** 2, where=data.measured), total),
         "baseline": divide(divide(values.sum(1) ** 2, counts).sum(), total),
         "signal": jnp.where(audible, effect / chance, 0),

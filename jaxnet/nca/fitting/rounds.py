@@ -16,6 +16,7 @@ from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, Float
 
 from jaxnet.core.arrays import divide, matmul
+from jaxnet.nca.algebra.guards import frozen, root
 from jaxnet.nca.algebra.wiring import Activities, Expression, Gram, Weights, Wiring, jitter
 
 Scalar = Float[Array, ""]
@@ -77,11 +78,18 @@ def begin(wiring: Wiring, data: Expression, weights: Weights) -> State:
 
 
 def one_round(
-    wiring: Wiring, data: Expression, counts: Array, old: State, prior: Prior, settings: Settings
+    wiring: Wiring,
+    data: Expression,
+    counts: Array,
+    old: State,
+    prior: Prior,
+    settings: Settings,
+    resting: bool = False,
 ) -> tuple[State, Weights | Activities]:
     """Also the way downhill from `old`: in the weights, or in the activities if those are fixed.
 
-    `counts` holds how often each gene was measured.
+    `counts` holds how often each gene was measured. A `resting` round is one to differentiate, and
+    takes the scales as settled, since the alternation does not wait for them.
     """
     samples, load = data.shape[1], matmul(wiring.degrees(), counts)
     old = old._replace(power=jnp.maximum(1 - old.noise, _LEAST_SIGNAL) * divide(counts.sum(), load))
@@ -112,7 +120,12 @@ def one_round(
     of_activity, of_weights = ridge * jnp.diag(gram), wiring.per_regulator(penalty * weights**2)
     growth = of_activity - samples * ridge * old.power
     growth += wiring.per_regulator(force * weights) - of_weights
-    scales = jnp.exp(jnp.clip(divide(growth, 2 * (of_activity + of_weights)), -0.5, 0.5))
+    stiffness = 2 * (of_activity + of_weights)
+    if resting:  # the step's slope alone, unless the priors are lost in rounding
+        step = divide(growth, stiffness * (old.noise > jitter(gram.dtype)))
+        scales = jnp.exp(step - frozen(step))
+    else:
+        scales = jnp.exp(jnp.clip(divide(growth, stiffness), -0.5, 0.5))
     weights, activities = scales[wiring.columns] * weights, activities / scales[:, None]
     return new._replace(weights=weights, activities=activities), downhill
 
@@ -120,7 +133,7 @@ def one_round(
 def residuals_of(wiring: Wiring, data: Expression, state: State, robust: bool) -> Expression:
     residuals = wiring.mix(-state.weights, state.activities, onto=data)
     residuals = jnp.where(jnp.isnan(data), 0, residuals)
-    limit = _HUBER * jnp.sqrt(state.noise)
+    limit = _HUBER * root(state.noise)
     return jnp.clip(residuals, -limit, limit) if robust else residuals
 
 

@@ -36,11 +36,11 @@ def scale(wiring: Wiring, data: Expression, center: bool, robust: bool) -> Scale
     measured = jnp.isfinite(data) & regulated
     counts = measured.sum(1, keepdims=True, dtype=data.dtype)
     offsets = center * divide(jnp.where(measured, data, 0).sum(1, keepdims=True), counts)
-    filled = jnp.where(measured, data - offsets, 0)
-    values = jnp.where(measured, filled, jnp.nan)
+    values = filled = jnp.where(measured, data - offsets, 0)
     for _ in range(_CLIPPINGS * robust):
         limit = _LIMIT * divide(jnp.abs(filled).sum(1, keepdims=True), counts)
         filled = jnp.clip(filled, -limit, limit)
     size = divide(norm(filled.ravel(), 0), jnp.sqrt(counts.sum()))
     finite, gaps = ~jnp.isinf(data).any(), jnp.any(~measured & regulated)
-    return Scaled(values / size, divide(filled, size), measured, offsets, size, finite, gaps)
+    values = jnp.where(measured, values / size, jnp.nan)
+    return Scaled(values, divide(filled, size), measured, offsets, size, finite, gaps)

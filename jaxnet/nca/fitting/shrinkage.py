@@ -11,7 +11,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxnet.core.arrays import divide, matmul
-from jaxnet.nca.algebra.wiring import Activities, Expression, Weights, Wiring
+from jaxnet.nca.algebra.guards import root
+from jaxnet.nca.algebra.wiring import Activities, Expression, Weights, Wiring, jitter
 from jaxnet.nca.fitting.rounds import (
     Prior,
     Scalar,
@@ -41,12 +42,13 @@ def chosen_prior(wiring: Wiring, data: Expression, free: State, settings: Settin
     samples, expected = data.shape[1], wiring.given()
     residuals = residuals_of(wiring, data, free, settings.robust)
     shared = free.noise * _shared_variance(residuals[:, :: -(-samples // _SAMPLES_EXAMINED)])
+    shared *= free.noise > jitter(data.dtype) ** 2  # rounding errors are no cause
     spread = divide(_disagreement(wiring, data, residuals, free, shared, settings), free.power)
     error = divide(free.noise / samples + shared, free.power)
     spread = jnp.clip(spread, error / _MOST_PULL + float(jnp.finfo(data.dtype).eps) ** 2, 1)
     precision = jnp.where(expected != 0, 1 / spread, 1)
     pull = precision * samples * shared
-    return Prior(jnp.sqrt(1 - spread) * expected, precision, pull, jnp.zeros_like(pull))
+    return Prior(root(1 - spread) * expected, precision, pull, jnp.zeros_like(pull))
 
 
 @jax.jit
@@ -104,7 +106,7 @@ def _disagreement(
 
 def _alignment(wiring: Wiring, residuals: Expression, activities: Activities) -> Weights:
     """Per edge, how much more of a gene's residuals its regulator explains than others would."""
-    (regulators, samples), sizes = activities.shape, jnp.linalg.norm(activities, axis=1)
+    (regulators, samples), sizes = activities.shape, root(jnp.sum(activities**2, 1))
     directions = divide(activities, sizes[:, None])
     own = wiring.correlate(residuals, directions) ** 2
     others = jnp.sum(matmul(residuals, directions.T) ** 2, 1) - wiring.per_gene(own)
@@ -115,8 +117,8 @@ def _alignment(wiring: Wiring, residuals: Expression, activities: Activities) ->
 
 def _shared_variance(residuals: Expression) -> Scalar:
     """The share that lies beyond the largest singular value of independent noise."""
-    scaled = divide(residuals, jnp.linalg.norm(residuals, axis=1, keepdims=True))
+    scaled = divide(residuals, root(jnp.sum(residuals**2, 1, keepdims=True)))
     genes, samples = jnp.sum(scaled**2), scaled.shape[1]
     scaled = scaled if len(scaled) > samples else scaled.T
-    excess = jnp.linalg.eigvalsh(matmul(scaled.T, scaled)) - (1 + jnp.sqrt(genes / samples)) ** 2
+    excess = jnp.linalg.eigvalsh(matmul(scaled.T, scaled)) - (1 + root(genes / samples)) ** 2
     return divide(jnp.maximum(excess, 0).sum(), genes)

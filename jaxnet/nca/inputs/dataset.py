@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 from jaxnet.core.arrays import as_floats, is_traced
 from jaxnet.core.errors import InputError, require, shortlist
 from jaxnet.core.names import distinct, finder
+from jaxnet.nca.algebra.guards import frozen
 from jaxnet.nca.inputs.conversion import as_pattern
 from jaxnet.nca.inputs.pattern import Names, Pattern, name_of
 
@@ -43,11 +44,11 @@ def align(expression: Any, pattern: Any) -> Dataset:
     values = as_floats(values, "The expression")
     values = values[:, None] if values.ndim == 1 else values
     matched = replace(whole if places is None else whole.select(places), genes=genes)
-    _check(values, matched, samples)
-    if is_traced(values, whole.values):
+    _check(seen := frozen(values), matched, samples)
+    if is_traced(seen, whole.values):
         return Dataset(values, matched, samples, None, None)
 
-    blank, lacking = np.asarray(np.isnan(values).all(1)), np.ones(whole.shape[0], bool)
+    blank, lacking = np.asarray(np.isnan(seen).all(1)), np.ones(whole.shape[0], bool)
     lacking[slice(None) if places is None else places] = blank
     unmeasured = whole.keep(lacking[whole.rows]) if lacking.any() else None
     if not blank.any():

@@ -96,7 +96,8 @@ class Pattern:
     @property
     def signed(self) -> Any:
         """Whether the values say more than that there is an edge, which is all that 1 says."""
-        return (abs(self.values * (self.values - 1)) > 0).any()
+        found = (abs(self.values * (self.values - 1)) > 0).any()
+        return found if is_traced(found) else bool(found)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Pattern) or (self.shape, self.names) != (other.shape, other.names):
