@@ -7,7 +7,7 @@ from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 
 import jaxnet as jn
-import jaxnet.kinetics.simulation
+import jaxnet.kinetics.integration
 from jaxnet.kinetics.rodas import Rodas
 
 DECAY = jn.ReactionNetwork([jn.mass_action("A -> B", 0.5)])
@@ -63,7 +63,8 @@ def test_robertson_in_default_precision(end):
 @pytest.mark.parametrize("cpu_path", [True, False])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_diverging_run_harms_no_other(dtype, cpu_path, monkeypatch):
-    monkeypatch.setattr(jaxnet.kinetics.simulation, "on_cpu", lambda: cpu_path)
+    for module in jaxnet.kinetics.integration, jaxnet.core.arrays:
+        monkeypatch.setattr(module, "on_cpu", lambda: cpu_path)
     jax.clear_caches()
     model = jn.ReactionNetwork([jn.mass_action("2 x -> 3 x", 1)])
     starts, times = np.array([[0.3], [1], [np.nan], [0]], dtype), np.linspace(0, 2, 8)

@@ -1,6 +1,8 @@
 """Tools for derivative rules that work in both modes, and that no failed item can poison."""
 
+import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, TypeVar
 
 import equinox as eqx
@@ -9,6 +11,18 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
 T = TypeVar("T")
+
+
+def recomputed(function: Callable[..., T]) -> Callable[..., T]:
+    """Reverse mode keeps only its arguments, and computes the rest again when it gets there."""
+    return eqx.filter_checkpoint(function)
+
+
+def where_known(function: Callable[..., Array], *arrays: Array) -> Array:
+    """An elementwise `function`, and NaN where an argument is NaN, with no NaN in its gradient."""
+    unknown = reduce(operator.or_, map(jnp.isnan, arrays))
+    known = (jnp.where(jnp.isnan(array), 1, array) for array in arrays)
+    return jnp.where(unknown, jnp.nan, function(*known))
 
 
 def held_unless(moves: Bool[Array, ""], tree: T) -> T:
@@ -57,6 +71,18 @@ def shielded(
     wrapped = eqx.filter_custom_jvp(function)
     wrapped.def_jvp(rule)
     return wrapped
+
+
+@eqx.filter_custom_jvp
+def moving_like(value: T, function: Callable[..., T], *args: Any) -> T:
+    """`value`, with the derivative of `function(*args)`, which is traced only for that purpose."""
+    return value
+
+
+@moving_like.def_jvp
+def _moving_like(primals: tuple, tangents: tuple) -> tuple[Any, Any]:
+    _, function, *args = primals
+    return moving_like(*primals), eqx.filter_jvp(function, tuple(args), tangents[2:])[1]
 
 
 def _is_none(leaf: Any) -> bool:

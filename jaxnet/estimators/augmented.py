@@ -1,6 +1,8 @@
 """Augmented sparse reconstruction: steps B to D of the paper."""
 
-from typing import Literal
+from collections.abc import Callable
+from functools import partial
+from typing import Literal, TypeVar
 
 import equinox as eqx
 import jax
@@ -8,15 +10,17 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxnet.core.arrays import divide, fall_back, matmul, norm, require_positive
+from jaxnet.core.arrays import divide, fall_back, matmul, norm, require_positive, root
+from jaxnet.core.derivatives import recomputed
 from jaxnet.core.errors import require, require_count
-from jaxnet.core.status import Status
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.estimators.fit import Fit
 from jaxnet.estimators.method import Design, IntegralMethod, link_scores
 from jaxnet.estimators.prior import LogWeights
 from jaxnet.estimators.thresholds import RuleE, Threshold, WaveletMaxima
 from jaxnet.solvers.basis_pursuit import ADMMSimplex, Solution, basis_pursuit
+
+T = TypeVar("T")
 
 _RANDOM_TERMS_PER_ROW = 5
 _USUAL_TERMS = 48  # in one equation; more are refitted too, but by a slower path
@@ -92,21 +96,31 @@ class AugmentedBP(IntegralMethod):
         random = random * jnp.asarray(attenuation, dtype)
         return jnp.concatenate([offset, terms, random], axis=1), design
 
-    def fit(self, data: Trajectories, key: PRNGKeyArray, prior: LogWeights | None) -> AugmentedFit:
+    def pursue(
+        self,
+        solve: Callable[[Array, Array], T],
+        data: Trajectories,
+        key: PRNGKeyArray,
+        prior: LogWeights | None,
+    ) -> tuple[T, Design]:
+        """Step C, by `solve(Z, Y)`, which has the targets on its results' last axis."""
         z, design = self.problem(data, key, prior)
-        terms = slice(1, 1 + len(design.dictionary))
 
-        def solve(changes: Array, live: Array, favour: Array) -> Solution:
-            own = z.at[:, terms].multiply(favour[None]) * live[:, None]
-            return basis_pursuit(own, changes, self.solver, throw=False)
+        def weighted(changes: Array, live: Array, favour: Array) -> T:
+            factors = jnp.pad(favour, (1, z.shape[1] - 1 - len(favour)), constant_values=1)
+            return solve(z * factors[None] * live[:, None], changes)
 
-        solution = design.by_target(solve)
-        weights = solution.value[terms].T
+        return design.by_target(weighted), design
+
+    def fit(self, data: Trajectories, key: PRNGKeyArray, prior: LogWeights | None) -> AugmentedFit:
+        solve = partial(basis_pursuit, solver=self.solver, throw=False)
+        solution, design = self.pursue(solve, data, key, prior)
+        # A solution that is near its certificate still ranks links; an unrelated one does not.
+        solved = solution.usable[:, None]
+        weights = solution.value[1 : 1 + len(design.dictionary)].T
         strengths = divide(jnp.abs(weights), _sigma(weights, 1 if self.sigma == "node" else None))
         scores = link_scores(design.dictionary, strengths)
         k = self.threshold(scores)
-        # A solution that is near its certificate still ranks links; an unrelated one does not.
-        solved = ((solution.status == Status.OK) | (solution.status == Status.INACCURATE))[:, None]
         chosen = solved & (strengths > k[:, None])
         shrunk = jnp.where(chosen, weights * self._attenuations(design)[None], 0)
         shrunk *= 1 if design.favour is None else design.favour
@@ -146,8 +160,11 @@ def _sigma(weights: Float[Array, "target terms"], axis: int | None) -> Array:
     It is at least a tenth of their mean, so that a lone coefficient scores 10, not infinity.
     """
     sizes, used = jnp.abs(weights), weights != 0
-    mean = sizes.mean(axis, keepdims=True, where=used)
-    return jnp.nan_to_num(jnp.maximum(sizes.std(axis, keepdims=True, where=used), mean / 10))
+
+    def mean(values: Array) -> Array:
+        return divide(values.sum(axis, keepdims=True, where=used), used.sum(axis, keepdims=True))
+
+    return jnp.nan_to_num(jnp.maximum(root(mean((sizes - mean(sizes)) ** 2)), mean(sizes) / 10))
 
 
 def _refit(design: Design, chosen: Bool[Array, "target terms"], shrunk: Array) -> Array:
@@ -168,4 +185,5 @@ def _refit(design: Design, chosen: Bool[Array, "target terms"], shrunk: Array) -
     inputs, most = (design.changes.T, chosen, shrunk, design.ruled), min(design.integrals.shape)
     usual = jax.vmap(lambda one: refit_one(one, min(most, _USUAL_TERMS)))(inputs)
     crowded = chosen.sum(axis=1).max() > _USUAL_TERMS
-    return fall_back(crowded, lambda: jax.lax.map(lambda one: refit_one(one, most), inputs), usual)
+    refit_in_full = recomputed(lambda one: refit_one(one, most))
+    return fall_back(crowded, lambda: jax.lax.map(refit_in_full, inputs), usual)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxnet.core.arrays import matmul
+from jaxnet.core.derivatives import recomputed
 from jaxnet.core.dictionary import Dictionary
 from jaxnet.estimators.preparation import Prepared
 
@@ -76,6 +77,7 @@ def _segment_sums(
     index = jnp.arange(-(-len(values) // size) * size).reshape(-1, size)
     segment = segment.at[index].get(mode="fill", fill_value=rows)
 
+    @recomputed
     def add(sums: Array, chunk: tuple[Array, Array]) -> tuple[Array, None]:
         index, segment = chunk
         terms = dictionary(values[index].T).T * weights[index, None]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxnet.core.derivatives import where_known
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.estimators.preparation import Findings, bridge_gaps, edges
 from jaxnet.estimators.prior import LogWeights
@@ -77,7 +78,7 @@ def observe(data: Trajectories, findings: Findings, prior: LogWeights | None) ->
     values = jnp.where(findings.flat[None, None], 1, data.levels)
     values = jnp.where(sampled[..., None], values, jnp.nan)
     scale = jnp.nanmean(jnp.nanmax(jnp.abs(values), axis=1), axis=0)
-    values = values / scale[None, None]
+    values = where_known(jnp.divide, values, scale[None, None])
     guess = bridge_gaps(times, values)
     for axes in 1, (0, 1):
         guess = jnp.where(jnp.isnan(guess), jnp.nanmean(values, axes, keepdims=True), guess)

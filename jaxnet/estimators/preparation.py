@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnet.core.arrays import divide
+from jaxnet.core.derivatives import where_known
 from jaxnet.core.errors import shortlist
 from jaxnet.core.trajectories import Trajectories
 
@@ -148,7 +149,10 @@ def bridge_gaps(times: Array, values: Array) -> Array:
         [jnp.take_along_axis(array, index, axis=1) for array in (times[..., None], values)]
         for index in neighbours(values)
     )
-    return x0 + divide(times[..., None] - t0, t1 - t0) * (x1 - x0)
+    return where_known(
+        lambda t, t0, t1, x0, x1: x0 + divide(t - t0, t1 - t0) * (x1 - x0),
+        *(times[..., None], t0, t1, x0, x1),
+    )
 
 
 def _trendless(values: Array) -> Bool[Array, "species"]:

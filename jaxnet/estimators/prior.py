@@ -95,4 +95,5 @@ def log_weights(prior: Any, data: Trajectories) -> LogWeights | None:
         )
         driven = np.isinf(np.asarray(weights))[data.is_input]
         require(not driven.any(), "A link into an input is required, but nothing drives an input.")
-    return jnp.log(weights).astype(data.values.dtype)
+    logs = jnp.where(weights == 0, -jnp.inf, jnp.log(jnp.where(weights == 0, 1, weights)))
+    return logs.astype(data.values.dtype)

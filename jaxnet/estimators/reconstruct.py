@@ -1,7 +1,7 @@
 """From trajectories to a network."""
 
 import dataclasses
-from typing import Any
+from typing import Any, TypeVar
 
 import equinox as eqx
 import jax
@@ -10,13 +10,16 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxnet.core.arrays import is_traced, require_key
+from jaxnet.core.derivatives import shielded
 from jaxnet.core.errors import InputError, require, shortlist
-from jaxnet.core.status import raise_on_failure
+from jaxnet.core.status import Status, raise_on_failure
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.estimators.choice import best_fit
 from jaxnet.estimators.fit import Fit
 from jaxnet.estimators.method import Method
 from jaxnet.estimators.prior import LogWeights, log_weights
+
+T = TypeVar("T")
 
 _FEWEST_STEPS = 4
 
@@ -39,23 +42,15 @@ def reconstruct(
         prior: A `Prior`, or a matrix [target, source] of the weights that one gives.
         throw: Whether an eager call raises on failure. Traced calls only set `status`.
     """
-    require(isinstance(data, Trajectories), "data must be jaxnet.Trajectories(times, values).")
-    require_key(key)
-    runs, samples, _ = data.values.shape
-    _require_steps(runs * (samples - 1), f"{runs} runs of {samples} samples")
+    data = checked(data, key)
     require(
         isinstance(method, Method | None),
         f"method must be an object like TrajectoryFit(): {method!r}.",
     )
-    # Plain, so that simulations, tables and arrays share one compiled program.
-    data, weights = data.with_values(data.values), log_weights(prior, data)
+    weights = log_weights(prior, data)
 
     def fit_with(method: Method) -> Fit:
-        # As arrays, settings such as an attenuation can change without compiling again.
-        settings = jax.tree.map(
-            lambda leaf: leaf if eqx.is_array(leaf) else np.float64(leaf), method
-        )
-        return _fit(settings, data, key, weights)
+        return _compiled(as_arrays(method), data, key, weights)
 
     fit = best_fit(data, fit_with) if method is None else fit_with(method)
     if throw and not is_traced(fit.status):
@@ -63,13 +58,33 @@ def reconstruct(
     return fit
 
 
-@eqx.filter_jit
+def checked(data: Trajectories, key: PRNGKeyArray) -> Trajectories:
+    """Plain data, so that simulations, tables and arrays share one compiled program."""
+    require(isinstance(data, Trajectories), "data must be jaxnet.Trajectories(times, values).")
+    require_key(key)
+    runs, samples, _ = data.values.shape
+    _require_steps(runs * (samples - 1), f"{runs} runs of {samples} samples")
+    return data.with_values(data.values)
+
+
+def as_arrays(settings: T) -> T:
+    """As arrays, settings such as an attenuation can change without compiling again."""
+    return jax.tree.map(lambda leaf: leaf if eqx.is_array(leaf) else np.float64(leaf), settings)
+
+
 def _fit(method: Method, data: Trajectories, key: PRNGKeyArray, prior: LogWeights | None) -> Fit:
     # Otherwise XLA spends seconds folding sorts of data that a caller's `jit` closes over.
     fit = method.fit(jax.lax.optimization_barrier(data), key, prior)
     return (
         fit if prior is None else _with_required(fit, (prior == jnp.inf) & ~jnp.isnan(fit.scores))
     )
+
+
+def _succeeded(fit: Fit) -> jax.Array:
+    return jnp.any((fit.status == Status.OK) | (fit.status == Status.INACCURATE))
+
+
+_compiled = eqx.filter_jit(shielded(_fit, _succeeded))
 
 
 def _with_required(fit: Fit, required: jax.Array) -> Fit:

@@ -1,5 +1,6 @@
 """Measurement noise."""
 
+from functools import partial
 from typing import Any, Literal, TypeVar, get_args
 
 import equinox as eqx
@@ -7,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxnet.core.arrays import as_floats, require_key, require_positive
+from jaxnet.core.arrays import as_floats, require_key, require_positive, root
 from jaxnet.core.errors import require
 from jaxnet.core.trajectories import Trajectories
 
@@ -43,12 +44,14 @@ def add_noise(data: Data, level: Any, kind: NoiseKind = "uniform", *, key: PRNGK
 
 @eqx.filter_jit
 def _noisy(values: Array, level: Array, kind: NoiseKind, key: PRNGKeyArray) -> Array:
-    level = level.astype(values.dtype).reshape(1, 1, -1)
-    peaks = jnp.nanmax(jnp.abs(values), axis=1, keepdims=True)
-    if kind == "uniform":
-        return values + level * peaks * jax.random.uniform(key, values.shape, values.dtype, -1, 1)
-    normal = jax.random.normal(key, values.shape, values.dtype)
-    if kind == "gaussian":
-        return values + level * peaks * normal
-    variance = jnp.log1p(level**2)
-    return values * jnp.exp(jnp.sqrt(variance) * normal - variance / 2)
+    level, missing = level.astype(values.dtype).reshape(1, 1, -1), jnp.isnan(values)
+    values = jnp.where(missing, 0, values)
+    draw = partial(jax.random.uniform, minval=-1) if kind == "uniform" else jax.random.normal
+    draws = draw(key, values.shape, values.dtype)
+    if kind == "multiplicative":
+        variance = jnp.log1p(level**2)
+        spread = jnp.where(variance == 0, level, root(variance))
+        noisy = values * jnp.exp(spread * draws - variance / 2)
+    else:
+        noisy = values + level * jnp.abs(values).max(axis=1, keepdims=True) * draws
+    return jnp.where(missing, jnp.nan, noisy)

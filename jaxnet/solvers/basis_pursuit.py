@@ -6,7 +6,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxnet.core.arrays import (
     as_floats,
@@ -21,6 +21,7 @@ from jaxnet.core.errors import require, require_count
 from jaxnet.core.status import Status, raise_on_failure
 from jaxnet.solvers.admm import admm
 from jaxnet.solvers.finish import Problem, Vertex, finish
+from jaxnet.solvers.support import on_support
 from jaxnet.solvers.whitening import whiten
 
 _LONG_RUN = 5
@@ -68,6 +69,11 @@ class Solution(eqx.Module):
     status: Int[Array, "*k"]
     pivots: Int[Array, "*k"]
 
+    @property
+    def usable(self) -> Bool[Array, "*k"]:
+        """Whether the value is optimal or near it. Otherwise its derivative is zero."""
+        return (self.status == Status.OK) | (self.status == Status.INACCURATE)
+
 
 def basis_pursuit(
     Z: Any, Y: Any, solver: ADMMSimplex | None = None, *, throw: bool = True
@@ -100,9 +106,13 @@ def _solve(z: Array, y: Array, solver: ADMMSimplex) -> Solution:
     if y.ndim == 1:
         return jax.tree.map(lambda leaf: leaf[..., 0], _solve(z, y[:, None], solver))
     dtype = jnp.promote_types(z.dtype, y.dtype)
+    return _certified(z.astype(dtype), y.astype(dtype), solver)
+
+
+@eqx.filter_custom_jvp
+def _certified(z: Array, y: Array, solver: ADMMSimplex) -> Solution:
     finite = jnp.isfinite(z).all() & jnp.isfinite(y).all(axis=0)
-    z = jnp.where(jnp.isfinite(z), z, 0).astype(dtype)
-    y = jnp.where(finite[None], y, 0).astype(dtype)
+    z, y = jnp.where(jnp.isfinite(z), z, 0), jnp.where(finite[None], y, 0)
 
     value, dual, pivots, finished, unreachable = _optimum(z, y, solver)
 
@@ -121,6 +131,21 @@ def _solve(z: Array, y: Array, solver: ADMMSimplex) -> Solution:
     value, dual = (jnp.where(finite[None], array, jnp.nan) for array in (value, dual))
     gap, residual = (jnp.where(finite, array, jnp.nan) for array in (gap, residual))
     return Solution(value, dual, gap, residual, status, pivots)
+
+
+@_certified.def_jvp
+def _derivative(primals: tuple, tangents: tuple) -> tuple[Solution, Any]:
+    (z, y, solver), (dz, dy, _) = primals, tangents
+    solution: Solution = _certified(z, y, solver)
+    usable = solution.usable[None]
+    value, dual = (jnp.where(usable, array, 0) for array in (solution.value, solution.dual))
+    misfit, excess = jnp.zeros_like(y) if dy is None else dy, jnp.zeros_like(value)
+    if dz is not None:
+        misfit, excess = misfit - matmul(dz, value), matmul(dual.T, dz).T
+    misfit, excess = (jnp.where(usable, array, 0) for array in (misfit, excess))
+    changes = on_support(jnp.where(jnp.isfinite(z), z, 0), value, misfit, excess)
+    fields: list[Any] = [jnp.where(usable, change, 0) for change in changes] + [None] * 4
+    return solution, Solution(*fields)
 
 
 def _default_tolerance(z: Array, y: Array, value: Array, dual: Array) -> Array | float:

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxnet.core.arrays import divide, matmul
+from jaxnet.core.arrays import divide, matmul, root
 from jaxnet.solvers.subset import inverse_root
 
 
@@ -41,10 +41,10 @@ class Target(NamedTuple):
         cls, values: Array, weights: Array, fixed: Array, floor: Array, worth: float
     ) -> "Target":
         """Each row counts as `worth` independent ones."""
-        roots, basis = jnp.sqrt(weights), jnp.zeros_like(fixed)
+        roots, basis = root(weights), jnp.zeros_like(fixed)
         for place, column in enumerate(fixed * roots[None]):
             rest = column - matmul(matmul(basis, column), basis)
-            size = jnp.linalg.norm(rest)
+            size = root(jnp.vdot(rest, rest))
             basis = basis.at[place].set(
                 divide(rest, size) * (size > 1e-4 * jnp.linalg.norm(column))
             )
@@ -126,10 +126,10 @@ def sweep(
 def _span(table: Table, target: Target, slots: Array) -> tuple[Span, Array]:
     """Also an orthonormal basis of the span."""
     columns, ridge = target.reduced(table.columns[slots]), table.ridge[slots]
-    root = inverse_root(matmul(columns, columns.T) + jnp.diag(ridge))
-    basis = matmul(root, columns)
+    inverse = inverse_root(matmul(columns, columns.T) + jnp.diag(ridge))
+    basis = matmul(inverse, columns)
     residuals = target.values - matmul(matmul(basis, target.values), basis)
-    return Span(slots, columns, matmul(root.T, root), residuals), basis
+    return Span(slots, columns, matmul(inverse.T, inverse), residuals), basis
 
 
 def _products(table: Table, target: Target, vectors: Float[Array, "*vectors rows"]) -> Array:

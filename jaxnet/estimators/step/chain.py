@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxnet.core.arrays import choose, divide, on_cpu
+from jaxnet.core.derivatives import recomputed
 from jaxnet.estimators.observations import Observations
 from jaxnet.estimators.step import settings, terms
 from jaxnet.estimators.step.design import Design, Settings
@@ -38,6 +39,7 @@ def run(observed: Observations, design: Design, rounds: int, key: PRNGKeyArray) 
     species, (windows, runs, _) = len(observed.flat), design.pushes.shares.shape
     laws = terms.LAWS * species
 
+    @recomputed
     def play(number: Array, progress: tuple) -> tuple:
         now, slots, totals = progress
         learning = number < settings.ROUNDS
@@ -88,7 +90,8 @@ def _round(
     def over_targets(function: Callable[..., Any], *inputs: Any) -> Any:
         most = max(_BATCH_ENTRIES // (width * sum(table.columns.shape)), 1)
         batches = -(-species // (min(most, _CPU_BATCH) if on_cpu() else most))
-        return jax.lax.map(lambda one: function(*one), inputs, batch_size=-(-species // batches))
+        for_one = recomputed(lambda one: function(*one))
+        return jax.lax.map(for_one, inputs, batch_size=-(-species // batches))
 
     def sweep(number: Array, carried: tuple[gibbs.State, _Totals]) -> tuple[gibbs.State, _Totals]:
         state, (chosen, absent) = carried
@@ -102,6 +105,10 @@ def _round(
         absent = (absent + ~links).at[each, sources].add(tally.left / width, mode="drop")
         return state, _Totals(chosen + tally.chosen, absent)
 
+    def sweep_if_due(number: Array, carried: tuple) -> tuple:
+        return jax.lax.cond(number < sweeps, lambda: sweep(number, carried), lambda: carried)
+
+    # Reverse mode needs a loop of known length.
     state = over_targets(lambda *one: gibbs.begin(table, *one), targets, slots)
-    state, totals = jax.lax.fori_loop(0, sweeps, sweep, (state, totals))
+    state, totals = jax.lax.fori_loop(0, SWEEPS_PER_ROUND, sweep_if_due, (state, totals))
     return state.slots, totals

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxnet.core.arrays import divide, einsum
+from jaxnet.core.arrays import divide, einsum, root
 from jaxnet.estimators.observations import Observations
 from jaxnet.estimators.step import terms
 from jaxnet.estimators.step.steps import Pushes, Rows, Steps
@@ -73,7 +73,7 @@ class Design(NamedTuple):
         values = laws(self.steps.drivers(settings.lag, settings.errors, settings.decay))
         values = values[: terms.LAWS * species]
         mean = jnp.nan_to_num(values.mean(axis=1, keepdims=True, where=live))
-        spread = jnp.nan_to_num(values.std(axis=1, keepdims=True, where=live))
+        spread = root(jnp.nan_to_num(values.var(axis=1, keepdims=True, where=live)))
         spread = jnp.where(spread > 1e-5 * jnp.abs(mean), spread, jnp.inf)
         columns = jnp.concatenate([(values - mean) / spread, pushes, 0 * values[:1]])
         # With many rows, the ridge keeps the noise from counting as finer than the laws are.

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxnet.core.arrays import matmul
+from jaxnet.core.arrays import divide, matmul, norm
 from jaxnet.estimators.step.design import WORTH, Design, Settings
 from jaxnet.estimators.step.steps import Rows
 from jaxnet.solvers.subset import inverse_root, rounding
@@ -49,8 +49,8 @@ def refit(design: Design, settings: Settings, slots: Int[Array, "target slots"])
         plain = plain.at[0, len(fixed) :].set(-means / spreads)
         return Equations(
             coefficients=matmul(plain, fitted),
-            errors=jnp.linalg.norm(matmul(plain, root.T), axis=1),
-            own=jnp.nan_to_num(fitted / jnp.linalg.norm(root, axis=0))[1:3],
+            errors=norm(matmul(plain, root.T), axis=1),
+            own=jnp.nan_to_num(divide(fitted, norm(root, axis=0)))[1:3],
             misfits=misfits,
             forcing=matmul(fitted.at[:2].set(0), columns),
             evidence=-freedom * jnp.log(squares) / 2,

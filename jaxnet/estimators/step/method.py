@@ -1,5 +1,7 @@
 """Bayesian selection of the drivers of each change from one sample to the next."""
 
+import math
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -63,7 +65,8 @@ class StepRegression(BayesianMethod):
 
         own, back = jnp.eye(species, dtype=bool), jnp.argsort(frame.species)
         of_self = _own_scores(design, posterior.settings.own)
-        scores = jnp.where(own, of_self.sum(axis=1)[None], -jnp.log(posterior.absence))
+        of_others = -jnp.log(jnp.maximum(posterior.absence, math.exp(-_SURE - 1)))
+        scores = jnp.where(own, of_self.sum(axis=1)[None], of_others)
         faulty = data.faulty | jnp.isnan(scores).any()
         scores = jnp.where(faulty, jnp.nan, jnp.clip(scores, 0, _SURE))
         probabilities = -jnp.expm1(-scores) * jnp.where(own, 1, _TRUST)

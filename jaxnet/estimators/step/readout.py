@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxnet.core.arrays import root
 from jaxnet.estimators.observations import Frame
 from jaxnet.estimators.step.chain import Posterior
 from jaxnet.estimators.step.design import LAGS, Design, reach
@@ -51,7 +52,7 @@ def read_out(design: Design, posterior: Posterior, links: Array, frame: Frame) -
         coefficients=coefficients,
         coefficient_errors=errors,
         signs=jnp.sign(effects).astype(jnp.int32),
-        noise=(jnp.sqrt(steps.mean(misses**2)) * frame.scale)[back],
+        noise=(root(steps.mean(misses**2)) * frame.scale)[back],
         step_error=(steps.mean(misses) * frame.scale)[back],
         shared_noise=jnp.any(settings.shared != 0),
         pushed=pushed[back].T[jnp.argsort(frame.runs)],

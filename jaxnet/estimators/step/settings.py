@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxnet.core.arrays import divide
+from jaxnet.core.arrays import divide, root
 from jaxnet.estimators.step import terms
 from jaxnet.estimators.step.design import LAGS, Design, Settings, reach
 from jaxnet.estimators.step.equations import Equations, refit
@@ -64,7 +64,10 @@ def _variances(steps: Steps, residuals: Rows, signed: Bool[Array, "species"]) ->
 
 
 def _decays(steps: Steps, forcing: Rows, variances: Rows) -> Float[Array, "species"]:
-    """Least squares on ever finer grids, with the level and the size of the forcing free."""
+    """Least squares, with the level and the size of the forcing free.
+
+    Ever finer grids find the minimum, and a parabola then makes it a smooth function of the data.
+    """
     weights, slowest = steps.trust / variances, 0.1 / jnp.maximum(steps.length.max(), 1)
 
     def total(*factors: Array) -> Array:
@@ -89,7 +92,10 @@ def _decays(steps: Steps, forcing: Rows, variances: Rows) -> Float[Array, "speci
     ends = (
         jnp.arcsinh(jnp.array(_DECAYS, slowest.dtype) / slowest)[:, None] + 0 * forcing[None, :, 0]
     )
-    decays = slowest * jnp.sinh(jax.lax.fori_loop(0, 4, refine, ends).mean(axis=0))
+    low, high = jax.lax.fori_loop(0, 3, refine, ends)
+    left, middle, right = jax.lax.map(misfit, jnp.linspace(low, high, 3))
+    lean = divide(left - right, 2 * jnp.maximum(left - 2 * middle + right, 0)).clip(-1, 1)
+    decays = slowest * jnp.sinh((low + high + lean * (high - low)) / 2)
     return jnp.where(weights.any(axis=1), decays, 0)
 
 
@@ -97,7 +103,7 @@ def _shared_noise(steps: Steps, residuals: Rows, variances: Rows) -> Rows:
     """For each species, the others' mean residual, if residuals rise and fall together."""
     usable = (steps.length > 0).astype(residuals.dtype)
     z = residuals * jax.lax.rsqrt(variances)
-    spread = jnp.sqrt(steps.mean(z**2) + steps.finest)
+    spread = root(steps.mean(z**2) + steps.finest)
     z = divide(z, spread[:, None])
     others, count = z.sum(axis=0, keepdims=True) - z, usable.sum(axis=0, keepdims=True) - usable
     pairs = jnp.vdot(usable, count)

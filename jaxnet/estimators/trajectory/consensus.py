@@ -5,15 +5,17 @@ independent searches agree then says more than any one of them.
 """
 
 import math
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxnet.core.arrays import einsum, in_turn
+from jaxnet.core.arrays import einsum, in_turn, map_items
 from jaxnet.estimators.observations import Observations
 from jaxnet.estimators.trajectory import schedule
 from jaxnet.estimators.trajectory.linearisation import Estimate
+from jaxnet.estimators.trajectory.response import responsive
 
 _MOST_SEARCHES = 8
 _DOUBT, _MANY = 0.3, 8
@@ -24,12 +26,14 @@ def search(
 ) -> tuple[schedule.Progress, Float[Array, "target source"]]:
     """The best search's end, and -log P(no link) over all of them."""
     _, runs, species = observed.values.shape
+    held = jax.lax.stop_gradient((observed, first))
     if not observed.thin:
-        end = in_turn(schedule.run)(observed, first, key)
+        end = responsive(observed, in_turn(schedule.run)(*held, key))
         return end, end.report.evidence.links
 
     keys = jax.random.split(key, min(math.ceil(3 * species / runs), _MOST_SEARCHES))
-    ends = jax.vmap(in_turn(schedule.run), (None, None, 0))(observed, first, keys)
+    ends = jax.vmap(in_turn(schedule.run), (None, None, 0))(*held, keys)
+    ends = map_items(partial(responsive, observed), ends)
     deviances = jnp.nan_to_num(ends.lowest, nan=jnp.inf)
     # Tempered, since the searches sample the networks that fit far too sparsely for exact weights.
     weights = jnp.exp((deviances.min() - deviances) / (4 * species))

@@ -70,13 +70,16 @@ class Noise(NamedTuple):
             variance * jnp.where(sharp, self.slope / slope / self.efficiency, outlying**2),
         )
 
+    def squares(self, states: Samples, residuals: Samples) -> Samples:
+        """An outlier's counts for no more than that of the least outlier."""
+        return jnp.minimum(residuals**2, _OUTLIER**2 * self.variance(states))
+
     def updated(
         self, states: Samples, residuals: Samples, freedom: Samples, used: Array, thin: bool
     ) -> "Noise":
         """`freedom` is the share of each measurement's variance that its residual keeps."""
         variance = self.variance(states)
-        squares = jnp.minimum(residuals**2, _OUTLIER**2 * variance)
-        squares, freedom = squares * used, freedom * used
+        squares, freedom = self.squares(states, residuals) * used, freedom * used
 
         def refine(_: int, noise: Noise) -> Noise:
             variance = noise.variance(states)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxnet.core.arrays import einsum, matmul
+from jaxnet.core.arrays import einsum, matmul, root
 from jaxnet.core.dictionary import Dictionary
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.estimators.observations import Frame, Observations
@@ -50,7 +50,8 @@ def read_out(data: Trajectories, observed: Observations, end: Progress, scores: 
     rates, changes = _in_given_units(model, frame)
     whole = jnp.abs(changes - changes.round()) < 1e-4 * jnp.abs(changes)
     changes = jnp.where(whole, changes.round(), changes)[:, back]
-    rate_errors, coefficient_errors, half_errors = _errors(model, frame, end.report.covariance)
+    held = jax.lax.stop_gradient((model, frame, end.report.covariance))
+    rate_errors, coefficient_errors, half_errors = _errors(*held)
     weakest_link = jnp.where(model.chosen.links, scores[None], jnp.inf).min(axis=(1, 2))
     probabilities = -jnp.expm1(-jnp.minimum(end.report.evidence.slots, weakest_link))
     term = renumbered[model.chosen.term]
@@ -62,6 +63,7 @@ def read_out(data: Trajectories, observed: Observations, end: Progress, scores: 
     denoised = denoised[:: 2 if data.inputs else 1].swapaxes(0, 1)  # without the edges
     denoised = denoised[jnp.argsort(frame.runs)][..., back]
     slopes = model.jacobian(model.factors(smooth)).sum(axis=(0, 1), where=sampled[..., None])
+    path_error, held_out_error = jax.lax.stop_gradient(end.errors * frame.scale[None])[:, back]
     exact = observed.flat | ~observed.measured.any(axis=(0, 1))
     return Readout(
         dictionary=terms.dictionary(data.names, halves),
@@ -70,9 +72,9 @@ def read_out(data: Trajectories, observed: Observations, end: Progress, scores: 
         coefficients=table.at[term].add(rates[:, None] * changes).T,
         coefficient_errors=table.at[term].set(coefficient_errors[:, back]).T,
         denoised=jnp.where(observed.flat[back][None, None], data.values, denoised),
-        noise=jnp.where(exact, 0, jnp.sqrt(variance) * frame.scale)[back],
-        path_error=(end.errors[0] * frame.scale)[back],
-        held_out_error=(end.errors[1] * frame.scale)[back],
+        noise=(root(jnp.where(exact, 0, variance)) * frame.scale)[back],
+        path_error=path_error,
+        held_out_error=held_out_error,
         slots=Slots(term, changes, rates, rate_errors, half_errors, probabilities),
     )
 

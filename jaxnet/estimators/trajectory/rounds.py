@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxnet.core.arrays import choose
 from jaxnet.estimators.observations import Observations
@@ -17,27 +17,39 @@ from jaxnet.estimators.trajectory.prices import Offer, on_offer
 from jaxnet.estimators.trajectory.regression import Update, polish
 from jaxnet.estimators.trajectory.selection import Evidence, select
 from jaxnet.estimators.trajectory.slack import Slack
+from jaxnet.solvers.chain import Columns
 
 # The slack is set to this share of what the residuals ask for, which hurries the search on.
 _COOLING, _FINAL_COOLING = 0.25, 0.9
 _MOST_EXTRA_NODES = 128  # placing each takes a pass over the run
 
 
+class Search(NamedTuple):
+    """What it takes to weigh a search's choice again."""
+
+    before: Estimate
+    key: PRNGKeyArray
+    slots: Int[Array, "slots"]
+
+
 class Report(NamedTuple):
     """What the latest search and the latest polish found."""
 
     evidence: Evidence
+    search: Search
     covariance: Float[Array, "parameters parameters"]
     step: Float[Array, ""]  # its chi-square
 
     @classmethod
-    def blank(cls, model: Model) -> "Report":
+    def blank(cls, estimate: Estimate, key: PRNGKeyArray) -> "Report":
+        model = estimate.model
         species, dtype = model.species, model.rates.dtype
         evidence = Evidence(
             jnp.zeros((species, species), dtype), jnp.zeros_like(model.rates), jnp.zeros((), dtype)
         )
         parameters = len(model.slots) + species + len(model.halves_in_use)
-        return cls(evidence, jnp.eye(parameters, dtype=dtype), jnp.array(jnp.inf, dtype))
+        search, step = Search(estimate, key, model.slots), jnp.array(jnp.inf, dtype)
+        return cls(evidence, search, jnp.eye(parameters, dtype=dtype), step)
 
 
 def first_estimate(observed: Observations, first_units: Units, noise: Noise) -> Estimate:
@@ -67,23 +79,17 @@ def advance(
         offered = on_offer(before.model.species, offer, observed.flat, observed.signed)
         (model, forcing), evidence = select(linear, probes, offered, hold_units, observed.prior)
         model = model._replace(units=units.from_free_terms(model))
-        return Update(model, forcing), report._replace(evidence=evidence)
+        return Update(model, forcing), report._replace(
+            evidence=evidence, search=Search(before, key, model.slots)
+        )
 
     def polished() -> tuple[Update, Report]:
         update, covariance, step = polish(linear, hold_units)
         return update, report._replace(covariance=covariance, step=step)
 
-    (model, forcing), report = jax.lax.cond(offer == Offer.NOTHING, polished, searched)
-    pulls = linear.pulls(forcing)
-    shift = linear.residuals - linear.variances * linear.on_states(pulls)[..., 0]
-    states = before.states + jnp.clip(shift, -1, 1)
-    grid = before.grid
-    deviations = jnp.sqrt(before.noise.variance(grid.at_samples(states)))
-    signed = observed.signed | jnp.any(observed.values < -5 * deviations, axis=(0, 1))
-    states = jnp.where(signed[None, None], states, jnp.maximum(states, 0))
-    if observed.imposed is not None:
-        states = jnp.where(observed.imposed[None], before.states, states)
-    after = before._replace(model=model, states=states)
+    update, report = jax.lax.cond(offer == Offer.NOTHING, polished, searched)
+    after, pulls = smoothed(observed, linear, update)
+    model, grid, states, *_ = after
 
     freedom = linear.variances * jnp.mean(linear.on_states(probes) ** 2, axis=-1)
     used = observed.measured & linear.training[None, :, None]
@@ -99,6 +105,21 @@ def advance(
     slack = before.slack.updated(grid.intervals, steps, pulls, probes, cooling, observed.thin)
     after = after._replace(noise=noise, slack=slack)
     return choose(final | (model.slots[0] == 0), after, _regridded(after, linear.steps)), report
+
+
+def smoothed(
+    observed: Observations, linear: Linearisation, update: Update
+) -> tuple[Estimate, Columns]:
+    """The updated model with the states that suit it, and the pull left on its equations."""
+    before, pulls = linear.estimate, linear.pulls(update.forcing)
+    shift = linear.residuals - linear.variances * linear.on_states(pulls)[..., 0]
+    states = before.states + jnp.clip(shift, -1, 1)
+    deviations = jnp.sqrt(before.noise.variance(before.grid.at_samples(states)))
+    signed = observed.signed | jnp.any(observed.values < -5 * deviations, axis=(0, 1))
+    states = jnp.where(signed[None, None], states, jnp.maximum(states, 0))
+    if observed.imposed is not None:
+        states = jnp.where(observed.imposed[None], before.states, states)
+    return before._replace(model=update.model, states=states), pulls
 
 
 def _regridded(estimate: Estimate, steps: Array) -> Estimate:

@@ -94,7 +94,7 @@ def run(observed: Observations, estimate: Estimate, key: PRNGKeyArray) -> Progre
         best=estimate,
         lowest=jnp.array(jnp.inf, dtype),
         pace=jnp.zeros(max(stage.rounds for stage in _STAGES), dtype),
-        report=Report.blank(estimate.model),
+        report=Report.blank(estimate, key),
         errors=jnp.zeros((2, estimate.model.species), dtype),
         key=key,
     )

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxnet.core.arrays import matmul
 from jaxnet.estimators.prior import LogWeights
@@ -37,12 +37,16 @@ def select(
     offered: Bool[Array, "candidates"],
     hold_units: Array,
     prior: LogWeights | None,
+    settled: Int[Array, "slots"] | None = None,
 ) -> tuple[Update, Evidence]:
+    """If the `settled` candidates are given, they are weighed without a search."""
     model = linear.estimate.model
     whole, dtype = menu(model.species), model.rates.dtype
     prices = Prices.learned(model)
     base = jnp.where(offered, prices.of(whole, prior), BARRED)
-    pool, gains = screen(linear, probes, prices, base)
+    # The screen is rough, and its derivative need only follow the residuals.
+    held, probes = jax.lax.stop_gradient((linear, probes))
+    pool, gains = screen(held._replace(white=linear.white), probes, prices, base)
 
     place = jnp.zeros(len(whole), jnp.int32).at[pool].set(jnp.arange(len(pool), dtype=jnp.int32))
     listed, price, start = whole[pool], base[pool], place[model.slots]
@@ -50,9 +54,11 @@ def select(
     linearised = regression(linear, pool, rates, hold_units)
     discount = prices.discount(price, price[partner])
     problem = subset.Problem(*linearised.of_rates(), rates, price, partner, discount)
-    slots = jnp.sort(
-        subset.search(problem, start, detours(listed, rates > 0, dtype)), descending=True
-    )
+    if settled is None:
+        slots = subset.search(problem, start, detours(listed, rates > 0, dtype))
+        slots = jnp.sort(slots, descending=True)
+    else:
+        slots = place[settled]
     fitted = jax.vmap(subset.fit, (None, 0))(problem, jnp.stack([start, slots]))
     weights, gain = fitted.weights[1], fitted.gain[1] - fitted.gain[0]
     steps = jnp.zeros_like(rates).at[slots].set(weights) - rates
