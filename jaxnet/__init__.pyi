@@ -1,6 +1,10 @@
 from . import io as io
 from . import nca as nca
 from . import plot as plot
+from .calibration.calibrate import calibrate as calibrate
+from .calibration.design.design import Design as Design
+from .calibration.design.design import design_runs as design_runs
+from .calibration.result import Calibration as Calibration
 from .core.dictionary import Dictionary as Dictionary
 from .core.errors import InputError as InputError
 from .core.errors import JaxnetError as JaxnetError

@@ -1,10 +1,11 @@
 """A system of reactions, as a right-hand side, a link matrix and printed equations."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -12,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxnet.core.arrays import as_floats, matmul, require_finite, require_positive
 from jaxnet.core.dictionary import Dictionary
 from jaxnet.core.errors import require, shortlist
-from jaxnet.core.terms import Term
+from jaxnet.core.terms import Power, Term
 from jaxnet.core.trajectories import as_names
 from jaxnet.kinetics.reactions import Reaction
 
@@ -104,6 +105,21 @@ class ReactionNetwork(eqx.Module):
         return matrix
 
     @property
+    def reaction_names(self) -> tuple[str, ...]:
+        """Each rate's own name, such as "A + B -> C", or "-> mRNA [TF]" if TF regulates."""
+        names, seen = [], Counter[str]()
+        for change, term in zip(self._changes, self.forms, strict=True):
+            name = _scheme({self.species[place]: by for place, by in change}, term)
+            seen[name] += 1
+            names.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
+        return tuple(names)
+
+    @property
+    def forms(self) -> tuple[Term, ...]:
+        """The terms with every constant at 1, which are known under tracing too."""
+        return jax.tree.map(lambda numbers: np.ones(numbers.shape), self.dictionary).terms
+
+    @property
     def links(self) -> Bool[Array, "target source"]:
         """Whether the source appears in the target's equation."""
         acts = (self.stoichiometry != 0) & (self.rates != 0)[None]
@@ -171,6 +187,19 @@ def _pair_reverses(changes: Sequence[_Change]) -> np.ndarray:
             pairs.append([reaction, reaction])
             awaited[frozenset((species, -amount) for species, amount in change)] = pairs[-1]
     return np.array(pairs, int).reshape(-1, 2).T
+
+
+def _scheme(change: Mapping[str, float], term: Term) -> str:
+    """As `mass_action` takes it, and in brackets whatever else the rate reads."""
+    used = {f.species[0]: f.law.exponent for f in term.factors if isinstance(f.law, Power)}
+    used |= {name: -by for name, by in change.items() if -by > used.get(name, 0)}
+    made = {name: used.get(name, 0) + change.get(name, 0) for name in used | dict(change)}
+    left, right = (
+        " + ".join(name if n == 1 else f"{n:.4g} {name}" for name, n in side.items() if n)
+        for side in (used, made)
+    )
+    others = ", ".join(sorted(term.species - set(used)))
+    return f"{left} -> {right}".strip() + (f" [{others}]" if others else "")
 
 
 def _sum(terms: Sequence[Term], coefficients: np.ndarray, digits: int) -> str:
