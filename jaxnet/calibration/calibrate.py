@@ -76,7 +76,7 @@ def calibrate(
         assert key is not None
         draws = jax.random.uniform(key, guesses[1:].shape, guesses.dtype, -1, 1)
         guesses = guesses.at[1:].set(draws * jnp.log(jnp.asarray(spread, guesses.dtype)))
-    result = _calibrate(problem, guesses, np.asarray(max_steps, np.int32))
+    result = _calibrate(problem, guesses, jnp.asarray(max_steps, jnp.int32))
     if throw:
         raise_on_failure(
             result.status, lambda *_: f"The fit {FAILURES[Status(int(result.status))]}"

@@ -1,4 +1,8 @@
-"""Levenberg-Marquardt from one guess, learning the noise once the fit is near."""
+"""Levenberg-Marquardt from one guess, learning the noise once the fit is near.
+
+Concentrations start at zero or above until the fit is all but done, since a model may be singular
+below. Then they are let go, since a bound on noisy starts would bias the rates.
+"""
 
 from typing import NamedTuple
 
@@ -25,7 +29,9 @@ class Descent(NamedTuple):
     weights: Weights
     linear: Linearisation  # about the point before
     damping: Float[Array, ""]
+    stride: Float[Array, ""]  # the share of a step that is taken
     learning: Bool[Array, ""]
+    lowest: Float[Array, "runs species"]
     quiet: Int[Array, ""]  # steps in a row that hardly moved
     steps: Int[Array, ""]
     status: Int[Array, ""]
@@ -38,7 +44,7 @@ class _Trial(NamedTuple):
     gain: Float[Array, ""]
     progress: Float[Array, ""]
     accepted: Bool[Array, ""]
-    count: Int[Array, ""]
+    number: Int[Array, ""]
 
 
 def descend(problem: Problem, logs: Float[Array, "free"], rtol: float, max_steps: Array) -> Descent:
@@ -53,7 +59,9 @@ def descend(problem: Problem, logs: Float[Array, "free"], rtol: float, max_steps
         weights=Weights.guess(runs, rtol),
         linear=Linearisation(blank, blank, blank, blank, own, shared),
         damping=runs.measured.sum(dtype=blank.dtype) / 100,
+        stride=jnp.ones((), blank.dtype),
         learning=jnp.array(False),
+        lowest=problem.starts.lowest,
         quiet=zero,
         steps=zero,
         status=zero + Status.STEP_LIMIT,
@@ -64,7 +72,7 @@ def descend(problem: Problem, logs: Float[Array, "free"], rtol: float, max_steps
         first,
     )
     # Heavy damping also makes for quiet steps, as at the edge of where the model can be solved.
-    _, left, of_starts = end.linear.step(end.point, jnp.zeros_like(end.damping))
+    _, left, of_starts = end.linear.step(end.point, jnp.zeros_like(end.damping), end.lowest)
     stuck = ~(left + of_starts / len(runs) < columns) & (end.status == Status.OK)
     return end._replace(status=jnp.where(stuck, Status.INACCURATE, end.status))
 
@@ -72,7 +80,7 @@ def descend(problem: Problem, logs: Float[Array, "free"], rtol: float, max_steps
 def freedom(problem: Problem, linear: Linearisation) -> Samples:
     """What the starts leave of each measurement, less an even share for the parameters."""
     left = jnp.where(problem.runs.measured, jnp.maximum(1 - linear.leverage, 0), 0)
-    return left * jnp.maximum(1 - divide(len(problem.parameters.free), left.sum()), 0)
+    return left * jnp.maximum(1 - len(problem.parameters.free) / left.sum(), 0)
 
 
 def _advance(problem: Problem, state: Descent) -> Descent:
@@ -89,7 +97,9 @@ def _advance(problem: Problem, state: Descent) -> Descent:
     change = jnp.log(weights.deviations(states) / state.weights.deviations(states))
     steady = jnp.abs(change).mean(where=problem.runs.measured) < 0.01
 
-    quiet = jnp.where(still & state.learning, state.quiet + 1, 0)
+    bounded = jnp.any(point.shifts <= state.lowest)
+    released = state.learning & (trial.progress < linear.own.shape[-1])
+    quiet = jnp.where(still & state.learning & ~bounded, state.quiet + 1, 0)
     done = (quiet >= _QUIET_STEPS) | (quiet > 0) & steady & (trial.damping < 1)
     status = jnp.select([~solved, done], [Status.DIVERGED, Status.OK], Status.STEP_LIMIT)
     return Descent(
@@ -98,7 +108,9 @@ def _advance(problem: Problem, state: Descent) -> Descent:
         weights,
         linear,
         trial.damping,
+        _next_stride(state, linear, states),
         learning,
+        jnp.where(released, -jnp.inf, state.lowest),
         quiet,
         state.steps + 1,
         status.astype(jnp.int32),
@@ -110,32 +122,41 @@ def _search(problem: Problem, state: Descent, linear: Linearisation, solved: Arr
     runs = len(problem.runs)
 
     def attempt(last: _Trial) -> _Trial:
-        step, of_parameters, of_starts = linear.step(state.point, last.damping)
+        step, of_parameters, of_starts = linear.step(state.point, last.damping, state.lowest)
         short = jnp.maximum(*(jnp.abs(part).max() for part in step)) < _LONGEST_STEP
-        point = choose(short, _moved(state.point, step), state.point)
+        point = choose(short, _moved(state, step), state.point)
         states = problem.states(point)
         # As a sum of differences, since a difference of sums would be lost in float32.
         moved = (states - linear.states) * linear.whitening
         gain = jnp.sum(moved * (2 * linear.residuals * linear.whitening - moved))
         gain += PULL * sum(jnp.sum(a**2 - b**2) for a, b in zip(state.point, point, strict=True))
-        ratio = divide(gain, of_parameters + of_starts)
+        ratio = divide(gain, (of_parameters + of_starts) * state.stride * (2 - state.stride))
         accepted = short & (ratio > 0.05)
         factor = jnp.select([~accepted, ratio < 0.3, ratio < 0.7], [5.0, 2.0, 0.7], 0.1)
         damping = jnp.maximum(last.damping * factor.astype(gain.dtype), PULL)
-        progress = of_parameters + of_starts / runs
-        return _Trial(point, states, damping, gain, progress, accepted, last.count + 1)
+        progress = (of_parameters + of_starts / runs) * state.stride
+        return _Trial(point, states, damping, gain, progress, accepted, last.number + 1)
 
     def searching(trial: _Trial) -> Array:
         open_ = ~trial.accepted & (trial.progress >= _TOLERANCE)
-        return solved & open_ & (trial.count < _MOST_TRIALS)
+        return solved & open_ & (trial.number < _MOST_TRIALS)
 
     unknown, none = jnp.full_like(state.damping, jnp.inf), jnp.zeros_like(state.steps)
     first = _Trial(state.point, linear.states, state.damping, unknown, unknown, none > 0, none)
     return jax.lax.while_loop(searching, attempt, first)
 
 
-def _moved(point: Point, step: Point) -> Point:
+def _moved(state: Descent, step: Point) -> Point:
     """A straight step in the rates themselves, which keeps both their sums and their ratios."""
-    straight = jnp.maximum(step.logs, -0.75)
-    logs = point.logs + jnp.log1p(straight) + (step.logs - straight)
-    return Point(logs, point.shifts + step.shifts)
+    logs, shifts = (state.stride * part for part in step)
+    straight = jnp.maximum(logs, -0.75)
+    logs += jnp.log1p(straight) - straight
+    return Point(state.point.logs + logs, jnp.maximum(state.point.shifts + shifts, state.lowest))
+
+
+def _next_stride(state: Descent, linear: Linearisation, states: Samples) -> Float[Array, ""]:
+    """The weights follow the states, so with much noise each step can undo the one before."""
+    last = (linear.states - state.linear.states) * linear.whitening
+    this = (states - linear.states) * linear.whitening
+    undone = jnp.sum((last + this) ** 2) < 0.1 * jnp.sum(last**2)
+    return jnp.where(undone & state.learning, state.stride / 2, jnp.minimum(1.2 * state.stride, 1))

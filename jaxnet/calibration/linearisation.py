@@ -22,6 +22,7 @@ from jaxnet.kinetics.simulation import Integrator
 
 # The precision of a faint pull towards the guess, which keeps in place what the data leaves free.
 PULL = 1 / 5**2
+_HELD = 1e14  # the damping of a start that presses against its bound
 _CPU_ENTRIES, _ENTRIES = 1_000_000, 100_000_000  # of the Jacobian, at one time
 
 
@@ -55,10 +56,12 @@ class Linearisation(NamedTuple):
     own: Float[Array, "runs species columns"]
     shared: Float[Array, "free+1 free+1"]  # what no start can explain
 
-    def step(self, point: Point, damping: Array) -> tuple[Point, Array, Array]:
+    def step(self, point: Point, damping: Array, lowest: Array) -> tuple[Point, Array, Array]:
         """The damped step, and the fall in chi-square that the parameters and starts promise."""
         runs, species = point.shifts.shape
-        pulls = jax.vmap(_pulls, (0, None, None))(point.shifts, damping / runs, self.own.shape[-1])
+        downhill = jnp.sum(self.own[..., :species] * self.own[..., -1:], axis=1)
+        stiffness = jnp.where((point.shifts <= lowest) & (downhill < 0), _HELD, damping / runs)
+        pulls = jax.vmap(_pulls, (0, 0, None))(point.shifts, stiffness, self.own.shape[-1])
         _, own, rest = eliminate(jnp.concatenate([self.own, pulls], axis=1), species)
         rows = self.shared, rest.reshape(-1, len(self.shared))
         shared = triangle(jnp.concatenate([*rows, _pulls(point.logs, damping, len(self.shared))]))
@@ -113,6 +116,6 @@ def _linearise(
 
 def _pulls(offsets: Float[Array, "unknowns"], damping: Array, columns: int) -> Array:
     """Rows for the first unknowns, which stand for the pull and the damping together."""
-    ridge = jnp.sqrt(PULL + damping)
-    rows = ridge * jnp.eye(len(offsets), columns, dtype=offsets.dtype)
+    ridge = jnp.broadcast_to(jnp.sqrt(PULL + damping), offsets.shape)
+    rows = ridge[:, None] * jnp.eye(len(offsets), columns, dtype=offsets.dtype)
     return rows.at[:, -1].set(-PULL * offsets / ridge)

@@ -156,7 +156,7 @@ FAILURES = {
     Status.NOT_FINITE: "was given an infinity, times that fall, or a rate that is not above 0",
     Status.DIVERGED: "cannot begin: the model diverges, or needs more steps than its solver "
     "allows, from these rates and starts. Give a better guess, or more `tries`",
-    Status.STEP_LIMIT: "did not converge. Raise `max_steps`, or try a better guess or more `tries`",
+    Status.STEP_LIMIT: "did not converge. Give a better guess, more `tries` or more `max_steps`",
     Status.INACCURATE: "got stuck short of an optimum. Use float64, a better guess or more `tries`",
 }
 

@@ -65,6 +65,7 @@ class Starts(eqx.Module):
     guess: Float[Array, "runs species"]
     unit: Float[Array, "runs species"]  # 0 for a start that is known
     by_factor: Bool[Array, "runs species"]
+    lowest: Float[Array, "runs species"]  # the shift that takes a concentration to zero
 
     def at(self, shifts: Float[Array, "runs species"]) -> Float[Array, "runs species"]:
         return self.guess + self.unit * jnp.where(self.by_factor, jnp.expm1(shifts), shifts)
@@ -147,4 +148,5 @@ def _starts(model: ReactionNetwork, runs: Runs, known: Array) -> Starts:
     free = jnp.isnan(known)
     by_factor = unseen & ~signed[None]
     unit = jnp.where(by_factor, guess, unit)
-    return Starts(jnp.where(free, guess, known), jnp.where(free, unit, 0), by_factor)
+    lowest = jnp.where(unseen | signed[None], -jnp.inf, -guess / unit)
+    return Starts(jnp.where(free, guess, known), jnp.where(free, unit, 0), by_factor, lowest)

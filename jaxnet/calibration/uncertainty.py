@@ -48,4 +48,4 @@ def streaky(runs: Runs, scores: Samples) -> Bool[Array, "species"]:
     scores = jnp.clip(jnp.take_along_axis(scores, order, axis=1), -3, 3)
     pairs = jnp.maximum(runs.measured.sum(axis=1, dtype=scores.dtype) - 1, 0).sum(axis=0)
     products = jnp.sum(scores[:, 1:] * scores[:, :-1], axis=(0, 1))
-    return products > jnp.maximum(0.15 * pairs, 2.5 * jnp.sqrt(pairs))
+    return products > jnp.maximum(0.15 * pairs, 3 * jnp.sqrt(pairs))

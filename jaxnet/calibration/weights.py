@@ -10,7 +10,7 @@ from jaxnet.core.arrays import divide
 from jaxnet.estimators.trajectory.noise import Noise
 
 _FIRST_LEVEL = 0.1**2
-# A species' level leans on the others' by this many samples, or a few could be fitted exactly.
+# A low level leans on the other species' by this many samples, or a few could be fitted exactly.
 POOLED_SAMPLES = 4
 
 
@@ -57,7 +57,8 @@ class Weights(NamedTuple):
         counts, logs = freedom.sum(axis=(0, 1), where=runs.measured), jnp.log(noise.level)
         trust = counts / (counts + POOLED_SAMPLES)
         common = divide(jnp.sum(trust * logs), trust.sum())
-        return self._replace(noise=noise._replace(level=jnp.exp(common + trust * (logs - common))))
+        level = jnp.exp(jnp.maximum(logs, common + trust * (logs - common)))
+        return self._replace(noise=noise._replace(level=level))
 
     def scores(self, runs: Runs, states: Samples) -> Samples:
         """The residuals in standard deviations."""
