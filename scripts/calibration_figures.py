@@ -60,7 +60,7 @@ def calibration(seeds: Sequence[int]) -> None:
     header("SciPy over libroadrunner", "Median error, %", "Jacobians", "Converged", "Time (s)")
     peer = Peer(*trial(seeds[0], np.float64))
     seconds, result = timed(peer.fit)
-    rates = peer.guess * np.exp(result.x[: len(truth)])
+    rates = peer.guess * np.exp(peer.split(result.x)[0])
     row("First seed", rate_error(rates), result.njev, str(result.success), seconds)
 
 
@@ -98,10 +98,15 @@ class Peer:
         return ((np.stack(runs) - self.values) / self.deviations).reshape(len(runs), -1)
 
     def split(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return x[: len(self.guess)], x[len(self.guess) :].reshape(self.starts.shape)
+        """The unknowns start at 1, since from 0 SciPy's first trust region would be tiny."""
+        logs, shifts = np.split(x - 1, [len(self.guess)])
+        return logs, shifts.reshape(self.starts.shape)
 
     def residuals(self, x: np.ndarray) -> np.ndarray:
-        return np.r_[self.misfit(*self.split(x)).ravel(), PULL**0.5 * x]
+        try:
+            return np.r_[self.misfit(*self.split(x)).ravel(), PULL**0.5 * (x - 1)]
+        except RuntimeError:  # a run diverged, and SciPy will try a shorter step
+            return np.full(self.values.size + len(x), np.inf)
 
     def jacobian(self, x: np.ndarray) -> Any:
         logs, shifts = self.split(x)
@@ -114,6 +119,6 @@ class Peer:
 
     def fit(self) -> Any:
         """It stops once a step gains under 1 of chi-square, where `calibrate` goes on to 0.02."""
-        zeros = np.zeros(len(self.guess) + self.starts.size)
+        ones = np.ones(len(self.guess) + self.starts.size)
         settings = {"x_scale": "jac", "ftol": 1 / self.values.size, "max_nfev": 30}
-        return least_squares(self.residuals, zeros, self.jacobian, **settings)
+        return least_squares(self.residuals, ones, self.jacobian, **settings)
