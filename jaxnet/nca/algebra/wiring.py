@@ -1,6 +1,7 @@
 """Linear algebra for a matrix W that is stored as one weight per edge."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -28,6 +29,8 @@ _NEGLIGIBLE_PAIRS = 30_000
 _COSTLY_PAIRS = 3_000_000  # so many are worth a kernel that pads less
 # Products go through the edges in pieces of this many numbers, which a CPU keeps in its cache.
 _CPU_PIECE, _GPU_PIECE = 2**16, 2**26
+# A derivative gathers each piece again, rather than keeping a row of samples for every edge.
+_lean = partial(jax.checkpoint, prevent_cse=False)
 
 
 class Wiring(eqx.Module):
@@ -82,7 +85,7 @@ class Wiring(eqx.Module):
         """D S', on the edges."""
         ones = jnp.ones(expression.shape[1], expression.dtype)  # twice as fast as a sum on a CPU
         products = jax.lax.map(
-            lambda edges: matmul(expression[edges[0]] * activities[edges[1]], ones),
+            _lean(lambda edges: matmul(expression[edges[0]] * activities[edges[1]], ones)),
             _pieces(len(ones), self.rows, self.columns),
         )
         return self.present * products.ravel()[: len(self.rows)]
@@ -173,7 +176,7 @@ def _spread(
         return total.at[targets].add(weights[:, None] * rows[sources]), None
 
     start = jnp.full((count, rows.shape[1]), onto, rows.dtype)
-    return jax.lax.scan(add, start, _pieces(rows.shape[1], weights, sources, targets))[0]
+    return jax.lax.scan(_lean(add), start, _pieces(rows.shape[1], weights, sources, targets))[0]
 
 
 def _piece(width: int) -> int:
