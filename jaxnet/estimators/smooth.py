@@ -1,4 +1,4 @@
-"""Link scores for a loss: smooth in the data and in the settings, and never exactly zero."""
+"""Link scores for a loss: smooth in the data and in the settings, also for absent links."""
 
 from typing import Any
 
@@ -29,7 +29,8 @@ def smooth_scores(
     """`AugmentedBP`'s ranking with its corners rounded, for use in a loss.
 
     A link's score is the share of its target's coefficients, by their Euclidean norm, that lies
-    on terms that read its source. So it is between 0 and 1.
+    on terms that read its source. So it lies between 0 and 1. It is 0 only for what the fit
+    leaves out, such as a target with no trend.
 
     Args:
         data: The measurements.
