@@ -32,6 +32,7 @@ SECTIONS = {
     "study_cores": "study_speed",
     "gradient_cost": "gradient_figures",
     "gradient_accuracy": "gradient_figures",
+    "gradient_of_search": "gradient_figures",
     "attenuations": "attenuation_figures",
     "calibration": "calibration_figures",
     "designed_runs": "design_figures",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import permutations
 from typing import Any
 
 import jax
@@ -9,19 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 # Innermost first. D is the derivative.
-ORDERS = [
-    "D",
-    "D jit",
-    "jit D",
-    "D vmap",
-    "vmap D",
-    "D vmap jit",
-    "D jit vmap",
-    "vmap D jit",
-    "vmap jit D",
-    "jit D vmap",
-    "jit vmap D",
-]
+ORDERS = ["D", *map(" ".join, permutations(["D", "jit", "vmap"]))]
 MODES = ["jvp", "vjp"]
 
 

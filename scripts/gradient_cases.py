@@ -134,7 +134,7 @@ def refitted(data: jn.Trajectories, seen: jn.Trajectories, end: Any) -> tuple[An
     """TrajectoryFit's last stage at the structure of `end`, iterated until it is still."""
 
     def iterate(advance: Callable, start: Any, given: Any) -> Any:
-        return jax.lax.fori_loop(0, 300, lambda _, now: advance(now, given), start)
+        return jax.lax.fori_loop(0, 150, lambda _, now: advance(now, given), start)
 
     end = response.refitted(_observed(data), _observed(seen), end, iterate)
     return end, _results(data, end)

@@ -12,7 +12,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-SLOW_FILES = ["cli", "docs", "trajectory_networks", "trajectory_fit", "reconstruct", "experiments"]
+SLOW_FILES = [
+    "cli",
+    "docs",
+    "gradients",
+    "trajectory_networks",
+    "trajectory_fit",
+    "reconstruct",
+    "experiments",
+]
+COMPUTING_FILES = ["docs", "trajectory_networks", "trajectory_fit", "paper", "study_store"]
 
 
 def pytest_collection_modifyitems(items):
@@ -37,6 +46,13 @@ def public_data():
     if not os.environ.get("JAXNET_DATA"):
         pytest.skip("JAXNET_DATA is not set: see docs/data.md")
     return Path(os.environ["JAXNET_DATA"])
+
+
+@pytest.fixture(autouse=True, scope="module")
+def quick_compilation(request):
+    """Most files compile for far longer than they compute."""
+    computes = request.path.stem.removeprefix("test_") in COMPUTING_FILES
+    jax.config.update("jax_disable_most_optimizations", not computes)
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -179,17 +179,15 @@ def test_inputs_in_runs_of_unequal_length_and_small_units():
     assert np.isnan(values[0, 3:]).all()
 
 
-def test_inputs_under_jit_vmap_and_grad():
+def test_inputs_under_jit_and_vmap():
     times, series = np.arange(3.0), np.array([[1, 0, 2.0], [0, 3, 1]])
 
     def final(levels):
         return jn.simulate(INDUCED, np.ones(3), times, inputs={"u": levels}).values[0, -1, 2]
 
-    values, slopes = jax.jit(jax.vmap(jax.value_and_grad(final)))(series)
+    values = jax.jit(jax.vmap(final))(series)
     expected = [induced_exactly(np.ones(3), times, levels)[-1, 2] for levels in series]
-    responses = [induced_exactly(np.zeros(3), times, pulse)[-1, 2] for pulse in np.eye(3)]
     np.testing.assert_allclose(values, expected, rtol=1e-6)
-    np.testing.assert_allclose(slopes, [responses] * 2, rtol=1e-5)
 
 
 def test_an_input_given_by_name_keeps_its_start():

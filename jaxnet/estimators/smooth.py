@@ -37,7 +37,7 @@ def smooth_scores(
         method: Its settings. The threshold, `sigma` and the solver play no part.
         key: The source of randomness. It gives the same random terms as in `reconstruct`.
         softness: The size below which a coefficient no longer counts by its magnitude, for terms
-            and changes of norm 1. Less is closer to basis pursuit, and rougher.
+            and changes of norm 1. More is smoother. Near 0.005 it is closest to basis pursuit.
         prior: As for `reconstruct`, except that a required link is only favoured.
         throw: Whether an eager call raises on failure. Otherwise a failed target scores NaN.
     """

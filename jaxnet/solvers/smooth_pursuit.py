@@ -1,7 +1,7 @@
 """Basis pursuit with its corners rounded: min sum(sqrt(1 + x^2)) subject to Z x = y.
 
 The exact solution is a vertex, which jumps to another as Z changes, and no derivative shows a jump.
-This one is smooth in Z and y, and nears the exact one as y grows.
+This one is smooth in Z and y, and near the exact one where y has a norm of a few hundred.
 """
 
 from typing import NamedTuple

@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxnet.core.arrays import einsum, matmul
+from jaxnet.core.arrays import einsum, fall_back, matmul
+from jaxnet.core.derivatives import recomputed
 from jaxnet.estimators.trajectory.linearisation import Linearisation
 from jaxnet.estimators.trajectory.menu import Menu, menu
 from jaxnet.estimators.trajectory.model import BLOCK
@@ -82,14 +83,16 @@ def _tables(linear: Linearisation, probes: Columns) -> _Tables:
     def with_chosen(table: Array) -> Array:
         return einsum("si,sic->sc", changes, table[chosen.term])
 
-    def fill(block: Array, rows: Array) -> Array:
-        slots = block * BLOCK + jnp.arange(BLOCK)
-        sizes = jnp.moveaxis(integrals[chosen.term[slots]], 0, -1)
-        columns = sizes[:, :, None] * changes[slots].T[None, None]
-        return rows.at[block].set(with_all(whitening.transposed(whitening(columns))))
+    def block_of_rows(slots: Array) -> Array:
+        def filled() -> Array:
+            sizes = jnp.moveaxis(integrals[chosen.term[slots]], 0, -1)
+            columns = sizes[:, :, None] * changes[slots].T[None, None]
+            return with_all(whitening.transposed(whitening(columns)))
 
-    rows = jnp.zeros((len(chosen) // BLOCK, count, model.species, BLOCK), changes.dtype)
-    rows = jax.lax.fori_loop(0, (jnp.sum(model.slots > 0) + BLOCK - 1) // BLOCK, fill, rows)
+        empty = jnp.zeros((count, model.species, BLOCK), changes.dtype)
+        return fall_back(model.slots[slots[0]] > 0, filled, empty)
+
+    rows = jax.lax.map(recomputed(block_of_rows), jnp.arange(len(chosen)).reshape(-1, BLOCK))
     rows = jnp.moveaxis(rows, 0, 2).reshape(count, model.species, -1)
     gram = with_chosen(rows)
     root = inverse_root(gram + jnp.diag(rounding(jnp.diag(gram)) + (RATE_STEP + model.rates) ** -2))

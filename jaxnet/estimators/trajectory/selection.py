@@ -44,9 +44,7 @@ def select(
     whole, dtype = menu(model.species), model.rates.dtype
     prices = Prices.learned(model)
     base = jnp.where(offered, prices.of(whole, prior), BARRED)
-    # The screen is rough, and its derivative need only follow the residuals.
-    held, probes = jax.lax.stop_gradient((linear, probes))
-    pool, gains = screen(held._replace(white=linear.white), probes, prices, base)
+    pool, gains = screen(linear, probes, prices, base)
 
     place = jnp.zeros(len(whole), jnp.int32).at[pool].set(jnp.arange(len(pool), dtype=jnp.int32))
     listed, price, start = whole[pool], base[pool], place[model.slots]
