@@ -32,7 +32,15 @@ CASES = {
 }
 
 
-def problem(seed, samples=12, noise=0.2, gaps=0.0, confounded=False, signed=False):
+def problem(
+    seed: int,
+    samples: int = 12,
+    noise: float = 0.2,
+    gaps: float = 0.0,
+    confounded: bool = False,
+    signed: bool = False,
+) -> tuple[np.ndarray, ...]:
+    """Expression, its pattern, and a direction in which to change it."""
     edges, random = wiring(seed, 40, 5, 2), np.random.default_rng(seed)
     edges[:, 0] |= confounded & edges[:, 1]
     weights, _, expression = mixture(edges, samples, noise, seed)
@@ -54,7 +62,7 @@ def error(found: Any, truth: Any) -> float:
     return float(np.linalg.norm(found - truth) / np.linalg.norm(truth))
 
 
-def errors(expression, pattern, direction, options) -> list[float]:
+def errors(expression: Any, pattern: Any, direction: Any, options: dict[str, Any]) -> list[float]:
     usual = partial(results, pattern=pattern, **options)
     tight = partial(usual, **TIGHT)
     truth = difference(tight, expression, direction)
@@ -102,7 +110,7 @@ def readout_weights(seed: int, readouts: int, species: int) -> np.ndarray:
             return edges * random.uniform(0.5, 1.5, edges.shape)
 
 
-def observe(seed: int, readouts: int, noise: float):
+def observe(seed: int, readouts: int, noise: float) -> tuple[Any, ...]:
     """EGFR without noise; with it; the weights of the readouts; and those, with the same noise."""
     start_key, noise_key = jax.random.split(jax.random.key(seed))
     clean = jn.egfr_data(key=start_key, noise=0.0)

@@ -39,7 +39,8 @@ def test_the_derivative_follows_the_chosen_shrinkage_and_leaves_held_weights_at_
     found, change = jax.jvp(function, (EXPRESSION,), (DIRECTION,))
     np.testing.assert_allclose(change, difference(function, EXPRESSION, DIRECTION), atol=1e-6)
     held = (found[: signs.size] == 0) & (signs.ravel() != 0)
-    assert held.any() and not change[: signs.size][held].any()
+    assert held.any()
+    assert not change[: signs.size][held].any()
     assert abs(change[-1]) > 1e-3
 
 
