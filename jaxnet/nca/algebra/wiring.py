@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxnet.core.arrays import divide, is_traced, matmul, on_cpu
 from jaxnet.core.errors import require
-from jaxnet.nca.algebra.guards import root, zeros_held
+from jaxnet.nca.inputs.guards import root, zeros_held
 from jaxnet.nca.inputs.pattern import Pattern
 
 Weights = Float[Array, " edges"]

@@ -5,7 +5,6 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxnet.core.arrays import divide
-from jaxnet.nca.algebra.guards import frozen, root
 from jaxnet.nca.algebra.wiring import Activities, Expression, Weights, Wiring
 from jaxnet.nca.fitting.alternation import alternate, at_rest
 from jaxnet.nca.fitting.convention import conventional
@@ -17,6 +16,7 @@ from jaxnet.nca.fitting.rounds import (
     solve_activities,
     weights_used,
 )
+from jaxnet.nca.inputs.guards import frozen, root
 
 _POOLING = 5  # residuals' worth
 

@@ -8,7 +8,6 @@ from jaxtyping import Array
 
 from jaxnet.core.arrays import divide
 from jaxnet.core.status import Status
-from jaxnet.nca.algebra.guards import root
 from jaxnet.nca.algebra.wiring import Activities, Weights, Wiring, jitter
 from jaxnet.nca.fitting.alternation import Solved
 from jaxnet.nca.fitting.convention import conventional
@@ -16,6 +15,7 @@ from jaxnet.nca.fitting.rounds import Prior
 from jaxnet.nca.fitting.scaling import Scaled
 from jaxnet.nca.fitting.shrinkage import shrinkage_of
 from jaxnet.nca.identification.probe import Determined, settled
+from jaxnet.nca.inputs.guards import root
 from jaxnet.nca.inputs.pattern import Pattern
 
 

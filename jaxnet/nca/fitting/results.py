@@ -12,7 +12,6 @@ from jaxtyping import Array
 from jaxnet.core.arrays import is_traced
 from jaxnet.core.derivatives import shielded
 from jaxnet.core.status import Status
-from jaxnet.nca.algebra.guards import frozen
 from jaxnet.nca.algebra.wiring import Expression, Wiring
 from jaxnet.nca.fitting.bootstrap import standard_errors
 from jaxnet.nca.fitting.estimation import Estimate, Plan, retrace
@@ -20,6 +19,7 @@ from jaxnet.nca.fitting.presentation import present
 from jaxnet.nca.fitting.rounds import Settings
 from jaxnet.nca.fitting.scaling import Scaled, scale
 from jaxnet.nca.identification.probe import Determined
+from jaxnet.nca.inputs.guards import frozen
 
 Arrays = dict[str, Any]
 

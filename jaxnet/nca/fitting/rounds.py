@@ -16,8 +16,8 @@ from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, Float
 
 from jaxnet.core.arrays import divide, matmul
-from jaxnet.nca.algebra.guards import frozen, root
 from jaxnet.nca.algebra.wiring import Activities, Expression, Gram, Weights, Wiring, jitter
+from jaxnet.nca.inputs.guards import frozen, root
 
 Scalar = Float[Array, ""]
 

@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 
 from jaxnet.core.arrays import divide, matmul
-from jaxnet.nca.algebra.guards import root
 from jaxnet.nca.algebra.wiring import Activities, Expression, Weights, Wiring, jitter
 from jaxnet.nca.fitting.rounds import (
     Prior,
@@ -22,6 +21,7 @@ from jaxnet.nca.fitting.rounds import (
     solve_activities,
     weights_used,
 )
+from jaxnet.nca.inputs.guards import root
 
 _MOST_PULL = 1e3  # times that of the data
 _SAMPLES_EXAMINED = 1000

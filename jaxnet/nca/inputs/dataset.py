@@ -12,8 +12,8 @@ from jaxtyping import Array, Float
 from jaxnet.core.arrays import as_floats, is_traced
 from jaxnet.core.errors import InputError, require, shortlist
 from jaxnet.core.names import distinct, finder
-from jaxnet.nca.algebra.guards import frozen
 from jaxnet.nca.inputs.conversion import as_pattern
+from jaxnet.nca.inputs.guards import frozen
 from jaxnet.nca.inputs.pattern import Names, Pattern, name_of
 
 
