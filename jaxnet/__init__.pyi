@@ -32,13 +32,13 @@ from .estimators.trajectory.method import TrajectoryFit as TrajectoryFit
 from .estimators.trajectory.result import TrajectoryResult as TrajectoryResult
 from .kinetics.egfr import egfr as egfr
 from .kinetics.egfr import egfr_data as egfr_data
+from .kinetics.integration import Integrator as Integrator
 from .kinetics.network import ReactionNetwork as ReactionNetwork
 from .kinetics.noise import add_noise as add_noise
 from .kinetics.reactions import Reaction as Reaction
 from .kinetics.reactions import hill as hill
 from .kinetics.reactions import mass_action as mass_action
 from .kinetics.reactions import michaelis_menten as michaelis_menten
-from .kinetics.simulation import Integrator as Integrator
 from .kinetics.simulation import Simulation as Simulation
 from .kinetics.simulation import simulate as simulate
 from .metrics import Ranking as Ranking

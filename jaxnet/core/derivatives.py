@@ -10,12 +10,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
+from jaxnet.core.arrays import is_traced
+
 T = TypeVar("T")
 
 
 def recomputed(function: Callable[..., T]) -> Callable[..., T]:
     """Reverse mode keeps only its arguments, and computes the rest again when it gets there."""
-    return eqx.filter_checkpoint(function)
+    return eqx.filter_checkpoint(function, prevent_cse=False)  # only needed outside a loop
 
 
 def where_known(function: Callable[..., Array], *arrays: Array) -> Array:
@@ -23,6 +25,16 @@ def where_known(function: Callable[..., Array], *arrays: Array) -> Array:
     unknown = reduce(operator.or_, map(jnp.isnan, arrays))
     known = (jnp.where(jnp.isnan(array), 1, array) for array in arrays)
     return jnp.where(unknown, jnp.nan, function(*known))
+
+
+def frozen(tree: T) -> T:
+    """Without a derivative. Under an eager `jax.grad` that leaves plain arrays."""
+    return jax.tree.map(lambda leaf: jax.lax.stop_gradient(leaf) if is_traced(leaf) else leaf, tree)
+
+
+def zeros_held(array: Array) -> Array:
+    """The same values, with no derivative where they are zero."""
+    return jnp.where(array == 0, 0, array)
 
 
 def held_unless(moves: Bool[Array, ""], tree: T) -> T:
@@ -42,7 +54,7 @@ def split_moving(primals: tuple, tangents: tuple) -> tuple[Any, Any]:
     return eqx.partition(primals, moves, is_leaf=_is_none)
 
 
-def linearized(function: Callable[..., T], primals: tuple, tangents: tuple) -> tuple[T, Callable]:
+def _linearized(function: Callable[..., T], primals: tuple, tangents: tuple) -> tuple[T, Callable]:
     """The result, and the map from such `tangents` to its own."""
     moving, held = split_moving(primals, tangents)
     return jax.linearize(lambda moving: function(*eqx.combine(moving, held)), moving)
@@ -57,7 +69,7 @@ def shielded(
     """
 
     def rule(primals: tuple, tangents: tuple) -> tuple[T, Any]:
-        result, linear = linearized(function, primals, tangents)
+        result, linear = _linearized(function, primals, tangents)
         ok = succeeded(result)
         change = linear(jax.tree.map(lambda tangent: jnp.where(ok, tangent, 0), tangents))
 

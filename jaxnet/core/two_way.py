@@ -11,6 +11,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array
@@ -86,7 +87,7 @@ def _batch(
 
 _tangent = Primitive("two_way_tangent")
 _tangent.def_impl(_evaluate)
-_tangent.def_abstract_eval(lambda *_, shape, dtype, **__: jax.core.ShapedArray(shape, dtype))
+_tangent.def_abstract_eval(lambda *_, shape, dtype, **__: ShapedArray(shape, dtype))
 ad.primitive_jvps[_tangent] = _differentiate
 ad.primitive_transposes[_tangent] = _transpose
 batching.primitive_batchers[_tangent] = _batch

@@ -15,7 +15,7 @@ class Forgiving(diffrax.AbstractAdaptiveSolver):
     term_structure: ClassVar = diffrax.ODETerm
 
     @property
-    def interpolation_cls(self) -> Any:  # pyright: ignore[reportIncompatibleVariableOverride]
+    def interpolation_cls(self) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         return self.solver.interpolation_cls
 
     def order(self, terms: Any) -> int:

@@ -1,7 +1,6 @@
 """Linear algebra for a matrix W that is stored as one weight per edge."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -11,9 +10,9 @@ import numpy as np
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxnet.core.arrays import divide, is_traced, matmul, on_cpu
+from jaxnet.core.arrays import divide, is_traced, matmul, on_cpu, root
+from jaxnet.core.derivatives import recomputed, zeros_held
 from jaxnet.core.errors import require
-from jaxnet.nca.inputs.guards import root, zeros_held
 from jaxnet.nca.inputs.pattern import Pattern
 
 Weights = Float[Array, " edges"]
@@ -29,8 +28,6 @@ _NEGLIGIBLE_PAIRS = 30_000
 _COSTLY_PAIRS = 3_000_000  # so many are worth a kernel that pads less
 # Products go through the edges in pieces of this many numbers, which a CPU keeps in its cache.
 _CPU_PIECE, _GPU_PIECE = 2**16, 2**26
-# A derivative gathers each piece again, rather than keeping a row of samples for every edge.
-_lean = partial(jax.checkpoint, prevent_cse=False)
 
 
 class Wiring(eqx.Module):
@@ -85,7 +82,7 @@ class Wiring(eqx.Module):
         """D S', on the edges."""
         ones = jnp.ones(expression.shape[1], expression.dtype)  # twice as fast as a sum on a CPU
         products = jax.lax.map(
-            _lean(lambda edges: matmul(expression[edges[0]] * activities[edges[1]], ones)),
+            recomputed(lambda edges: matmul(expression[edges[0]] * activities[edges[1]], ones)),
             _pieces(len(ones), self.rows, self.columns),
         )
         return self.present * products.ravel()[: len(self.rows)]
@@ -176,7 +173,9 @@ def _spread(
         return total.at[targets].add(weights[:, None] * rows[sources]), None
 
     start = jnp.full((count, rows.shape[1]), onto, rows.dtype)
-    return jax.lax.scan(_lean(add), start, _pieces(rows.shape[1], weights, sources, targets))[0]
+    return jax.lax.scan(recomputed(add), start, _pieces(rows.shape[1], weights, sources, targets))[
+        0
+    ]
 
 
 def _piece(width: int) -> int:

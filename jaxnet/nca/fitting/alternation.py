@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from jaxnet.core.arrays import divide
+from jaxnet.core.derivatives import zeros_held
 from jaxnet.nca.algebra.wiring import Activities, Expression, Weights, Wiring
 from jaxnet.nca.fitting.rounds import Prior, Settings, State, one_round
-from jaxnet.nca.inputs.guards import zeros_held
 from jaxnet.solvers.fixed_point import fixed_point
 
 

@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxnet.core.arrays import divide
+from jaxnet.core.arrays import divide, root
+from jaxnet.core.derivatives import frozen
 from jaxnet.nca.algebra.wiring import Activities, Expression, Weights, Wiring
 from jaxnet.nca.fitting.alternation import alternate, at_rest
 from jaxnet.nca.fitting.convention import conventional
@@ -16,7 +17,6 @@ from jaxnet.nca.fitting.rounds import (
     solve_activities,
     weights_used,
 )
-from jaxnet.nca.inputs.guards import frozen, root
 
 _POOLING = 5  # residuals' worth
 

@@ -4,10 +4,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxnet.core.arrays import divide
+from jaxnet.core.arrays import divide, root
 from jaxnet.nca.algebra.wiring import Activities, Weights, Wiring
 from jaxnet.nca.fitting.rounds import State
-from jaxnet.nca.inputs.guards import root
 
 
 @jax.jit

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxnet.core.arrays import fall_back, is_traced, require_key, require_positive
+from jaxnet.core.derivatives import frozen
 from jaxnet.core.errors import require, require_count
 from jaxnet.core.status import raise_on_failure
 from jaxnet.nca.algebra.wiring import Weights, Wiring
@@ -24,7 +25,6 @@ from jaxnet.nca.identification.probe import Determined, probe
 from jaxnet.nca.identification.structure import Structure, structure
 from jaxnet.nca.identification.verdict import Verdict, conclude, determined
 from jaxnet.nca.inputs.dataset import Dataset, align
-from jaxnet.nca.inputs.guards import frozen
 
 _FIX_WEIGHTS = "fix the weights at the pattern's values, with a shrinkage of 1"
 

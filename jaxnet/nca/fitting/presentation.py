@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxnet.core.arrays import divide
+from jaxnet.core.arrays import divide, root
 from jaxnet.core.status import Status
 from jaxnet.nca.algebra.wiring import Activities, Weights, Wiring, jitter
 from jaxnet.nca.fitting.alternation import Solved
@@ -15,7 +15,6 @@ from jaxnet.nca.fitting.rounds import Prior
 from jaxnet.nca.fitting.scaling import Scaled
 from jaxnet.nca.fitting.shrinkage import shrinkage_of
 from jaxnet.nca.identification.probe import Determined, settled
-from jaxnet.nca.inputs.guards import root
 from jaxnet.nca.inputs.pattern import Pattern
 
 

@@ -10,7 +10,7 @@ import equinox as eqx
 from jaxtyping import Array
 
 from jaxnet.core.arrays import is_traced
-from jaxnet.core.derivatives import shielded
+from jaxnet.core.derivatives import frozen, moving_like, shielded
 from jaxnet.core.status import Status
 from jaxnet.nca.algebra.wiring import Expression, Wiring
 from jaxnet.nca.fitting.bootstrap import standard_errors
@@ -19,7 +19,6 @@ from jaxnet.nca.fitting.presentation import present
 from jaxnet.nca.fitting.rounds import Settings
 from jaxnet.nca.fitting.scaling import Scaled, scale
 from jaxnet.nca.identification.probe import Determined
-from jaxnet.nca.inputs.guards import frozen
 
 Arrays = dict[str, Any]
 
@@ -45,7 +44,7 @@ class Course(NamedTuple):
 
 def results(given: Given, data: Scaled, course: Course) -> Arrays:
     arrays = _arrays(frozen(given), data, course)
-    return _with_derivatives(given, course, arrays) if is_traced(given) else arrays
+    return moving_like(arrays, _response, given, course) if is_traced(given) else arrays
 
 
 def _arrays(given: Given, data: Scaled, course: Course) -> Arrays:
@@ -56,24 +55,11 @@ def _arrays(given: Given, data: Scaled, course: Course) -> Arrays:
     return present(wiring, data, solved, prior, *facts)
 
 
-@eqx.filter_custom_jvp
-def _with_derivatives(given: Given, course: Course, arrays: Arrays) -> Arrays:
-    return arrays
-
-
-@_with_derivatives.def_jvp
-def _with_derivatives_jvp(primals: Any, tangents: Any) -> tuple[Arrays, Arrays]:
-    return _with_derivatives(*primals), _change(primals[0], tangents[0], primals[1])
-
-
-@eqx.filter_jit
-def _change(given: Given, change: Given, course: Course) -> Arrays:
-    retraced = shielded(_retraced, lambda arrays: arrays["status"] == Status.OK)
-    return eqx.filter_jvp(lambda given: retraced(given, course), (given,), (change,))[1]
-
-
 def _retraced(given: Given, course: Course) -> Arrays:
     expression, wiring, settings = given
     data = scale(wiring, expression, course.center, settings.robust)
     found = retrace(wiring, data.values, course.found, settings, course.plan)
     return _arrays(given, data, course._replace(found=found))
+
+
+_response = eqx.filter_jit(shielded(_retraced, lambda arrays: arrays["status"] == Status.OK))

@@ -15,9 +15,9 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, Float
 
-from jaxnet.core.arrays import divide, matmul
+from jaxnet.core.arrays import divide, matmul, root
+from jaxnet.core.derivatives import frozen
 from jaxnet.nca.algebra.wiring import Activities, Expression, Gram, Weights, Wiring, jitter
-from jaxnet.nca.inputs.guards import frozen, root
 
 Scalar = Float[Array, ""]
 

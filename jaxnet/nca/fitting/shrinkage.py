@@ -10,7 +10,7 @@ Only the disagreement with the pattern that exceeds both is held against the pat
 import jax
 import jax.numpy as jnp
 
-from jaxnet.core.arrays import divide, matmul
+from jaxnet.core.arrays import divide, matmul, root
 from jaxnet.nca.algebra.wiring import Activities, Expression, Weights, Wiring, jitter
 from jaxnet.nca.fitting.rounds import (
     Prior,
@@ -21,7 +21,6 @@ from jaxnet.nca.fitting.rounds import (
     solve_activities,
     weights_used,
 )
-from jaxnet.nca.inputs.guards import root
 
 _MOST_PULL = 1e3  # times that of the data
 _SAMPLES_EXAMINED = 1000

@@ -10,10 +10,10 @@ import scipy.sparse
 from jaxtyping import Array, Float
 
 from jaxnet.core.arrays import as_floats, is_traced
+from jaxnet.core.derivatives import frozen
 from jaxnet.core.errors import InputError, require, shortlist
 from jaxnet.core.names import distinct, finder
 from jaxnet.nca.inputs.conversion import as_pattern
-from jaxnet.nca.inputs.guards import frozen
 from jaxnet.nca.inputs.pattern import Names, Pattern, name_of
 
 
