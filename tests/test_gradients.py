@@ -24,8 +24,8 @@ def cube(x):
 
 @cube.defjvp
 def cube_jvp(primals, tangents):
-    def by_loop(x, *, reverse):
-        if reverse:
+    def by_loop(x, *, mode):
+        if mode == "reverse":
             return x * x * x
         return jax.lax.while_loop(lambda s: s[0] < 2, lambda s: (s[0] + 1, s[1] * x), (0, x))[1]
 
@@ -89,6 +89,34 @@ def test_a_step_that_overflows_and_a_run_that_diverges_leave_the_gradient_whole(
 
     ends = 1 / (1 / np.array([1e5, 2]) + 1)
     assert jax.grad(total)(1.0) == pytest.approx(-2 * np.sum(ends**3), rel=1e-2)
+
+
+@pytest.mark.usefixtures("float32")
+@pytest.mark.parametrize("decay", [0.3, 5.0, 1e6])
+@pytest.mark.parametrize("start", [0.0, 1.0], ids=["absent", "steady"])
+def test_values_at_rest_have_true_derivatives(start, decay):
+    """Such values allow steps of any length. The fastest decay is stiff only in derivative."""
+    model = jn.ReactionNetwork([jn.mass_action("U -> U + X", 1.0), jn.mass_action("X ->", 1.0)])
+    times = np.array([0, 0.1, 1, 5, 20])
+
+    def course(x0):
+        return jn.simulate(model, x0, times, rates=jnp.full(2, decay)).values[0, :, 1]
+
+    left = np.exp(-decay * times)
+    found = jax.jacfwd(course)(jnp.full(2, start))
+    np.testing.assert_allclose(found, np.c_[1 - left, left], atol=1e-3)
+
+
+@pytest.mark.usefixtures("float32")
+def test_a_rule_that_is_undefined_at_the_start_harms_no_gradient():
+    share = jn.Term.custom("share", lambda b, c: c / (b + c), "B", "C")
+    rules = {"share": share, "both": jn.Term.custom("sum", jnp.add, "B", "C")}
+    model = jn.ReactionNetwork([jn.mass_action("B -> C", 1.0)], rules=rules)
+
+    def total(x0):
+        return jn.simulate(model, x0, [0, 1.0]).values[0, :, 3].sum()
+
+    np.testing.assert_allclose(jax.grad(total)(jnp.zeros(4)), [2, 2, 0, 0], rtol=1e-4)
 
 
 def test_the_dual_is_the_gradient_of_the_least_norm():

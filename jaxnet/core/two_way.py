@@ -6,7 +6,7 @@ for `vmap`.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import equinox as eqx
 import jax
@@ -18,13 +18,14 @@ from jaxtyping import Array
 
 from jaxnet.core.derivatives import split_moving
 
+Mode = Literal["forward", "reverse"]
 Leaves = Sequence[Array]
 
 
 def two_way_jvp(
     function: Callable[..., Array], primals: tuple, tangents: tuple, like: Array
 ) -> Array:
-    """The tangent of `function(*primals, reverse=...)`, whose result is shaped `like` this.
+    """The tangent of `function(*primals, mode=...)`, whose result is shaped `like` this.
 
     `function` may not close over traced values. Among the `tangents`, None stands for zero.
     """
@@ -33,18 +34,18 @@ def two_way_jvp(
     leaves, structure = jax.tree.flatten((moving, held))
     count, moves = len(jax.tree.leaves(moving)), jax.tree.leaves(tangents)
 
-    def of_moving(point: Leaves, reverse: bool) -> Callable[..., Array]:
+    def of_moving(point: Leaves, mode: Mode) -> Callable[..., Array]:
         def call(*moved: Array) -> Array:
             parts = jax.tree.unflatten(structure, [*moved, *point[count:]])
-            return function(*eqx.combine(*parts, static), reverse=reverse)
+            return function(*eqx.combine(*parts, static), mode=mode)
 
         return call
 
     def push(point: Leaves, moves: Leaves) -> Array:
-        return jax.jvp(of_moving(point, False), tuple(point[:count]), tuple(moves))[1]
+        return jax.jvp(of_moving(point, "forward"), tuple(point[:count]), tuple(moves))[1]
 
     def pull(point: Leaves, cotangent: Array) -> Leaves:
-        return jax.vjp(of_moving(point, True), *point[:count])[1](cotangent)
+        return jax.vjp(of_moving(point, "reverse"), *point[:count])[1](cotangent)
 
     return _tangent.bind(
         *leaves, *moves, push=push, pull=pull, split=len(leaves), shape=like.shape, dtype=like.dtype

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float
 from jaxnet.core.arrays import divide
 from jaxnet.core.experiment import held
 from jaxnet.core.status import Status
+from jaxnet.core.two_way import Mode
 from jaxnet.kinetics.network import ReactionNetwork
 from jaxnet.kinetics.protocol import Protocol
 from jaxnet.kinetics.stepping import Accuracy, Path
@@ -35,7 +36,7 @@ def follow(
     rtol: float,
     floor: float,
     max_steps: int,
-    reverse: bool,
+    mode: Mode | None,
 ) -> Path:
     """Solve runs that share their times, with tolerances that follow each species' scale."""
     x0, rates, times, protocol = runs.x0.T, runs.rates.T.astype(runs.x0.dtype), *runs[2:]
@@ -51,7 +52,7 @@ def follow(
     driven = x0 if levels is None else x0.at[inputs].set(jnp.abs(levels).max(axis=-2).T)
     drift = field(jnp.nanmax(times) - times[0])(driven)
     scale = jax.lax.stop_gradient(_scale(_unless(imposed, x0), drift))
-    accuracy = Accuracy(rtol, rtol * floor * scale, max_steps, reverse)
+    accuracy = Accuracy(rtol, rtol * floor * scale, max_steps, mode)
 
     def solve(start: Array, times: Array, failed: Array | None = None) -> Path:
         resting = imposed if failed is None or imposed is None else failed[..., None] | imposed

@@ -1,6 +1,7 @@
 """Many runs at once: by the explicit method where it serves, and else by the stiff one."""
 
 from collections.abc import Callable
+from functools import partial
 
 import equinox as eqx
 import jax
@@ -8,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
 
-from jaxnet.core.arrays import fall_back, map_items, on_cpu
-from jaxnet.core.derivatives import held_unless
+from jaxnet.core.arrays import choose, fall_back, map_items, on_cpu
+from jaxnet.core.derivatives import held_unless, recomputed
 from jaxnet.core.errors import require
 from jaxnet.core.status import Status
 from jaxnet.core.trajectories import faulty_times
-from jaxnet.core.two_way import two_way_jvp
+from jaxnet.core.two_way import Mode, two_way_jvp
 from jaxnet.kinetics.course import Method, Runs, follow
 from jaxnet.kinetics.network import ReactionNetwork
 from jaxnet.kinetics.stepping import Path, explicit, implicit
@@ -63,8 +64,8 @@ integrate.def_jvp(_derivative)
 def _with_retries(
     model: ReactionNetwork, runs: Runs, solver: Integrator, count: int
 ) -> tuple[Path, Path]:
-    attempt, pending = _attempt(model, runs, solver, count, False)
-    return attempt, fall_back(pending, lambda: _retry(model, runs, solver, attempt, False), attempt)
+    attempt, pending = _attempt(model, runs, solver, count, None)
+    return attempt, fall_back(pending, lambda: _retry(model, runs, solver, attempt, None), attempt)
 
 
 def _again(
@@ -75,23 +76,18 @@ def _again(
     first_status: Array,
     last_status: Array,
     *,
-    reverse: bool,
+    mode: Mode,
 ) -> Array:
-    """Each run's values by the method that gave them, and zeros for a run that failed."""
-    quick, stiff, path = _sort_out(runs, count, first_status, last_status)
-
-    def explicit_runs() -> Array:
-        return _explicit_again(model, runs, solver, quick, reverse)
-
+    """The values of the runs that succeeded, by steps that suit their derivatives too."""
+    quick, succeeded = first_status == Status.OK, last_status == Status.OK
+    path = _blank(runs, count, jnp.where(succeeded, Status.STEP_LIMIT, Status.OK))
     if not solver.stiff:
-        path = path._replace(values=fall_back(quick.any(), explicit_runs, path.values))
-    return fall_back(stiff, lambda: _retry(model, runs, solver, path, reverse), path).values
-
-
-def _sort_out(runs: Runs, count: int, first: Array, last: Array) -> tuple[Array, Array, Path]:
-    stiff = (first != Status.OK) & (last == Status.OK)
-    blank = _blank(runs, count, jnp.where(stiff, Status.STEP_LIMIT, Status.OK))
-    return first == Status.OK, stiff.any(), blank._replace(values=jnp.zeros_like(blank.values))
+        explicitly = partial(_explicit_again, model, runs, solver, quick, path, mode)
+        path = fall_back(quick.any(), explicitly, path)
+    pending = jnp.any(path.status == Status.STEP_LIMIT)
+    path = fall_back(pending, partial(_retry, model, runs, solver, path, mode), path)
+    # Values without a derivative must not pass for values with one of zero.
+    return path.values * jnp.where(path.status == Status.OK, 1, jnp.nan)[:, None, None]
 
 
 @eqx.filter_jit
@@ -100,20 +96,21 @@ def _explicit_again(
     runs: Runs,
     solver: Integrator,
     quick: Bool[Array, "runs"],
-    reverse: bool,
-) -> Array:
+    others: Path,
+    mode: Mode,
+) -> Path:
     # Runs share their steps, so a copy of a quick one takes the place of each other one.
     model, runs = held_unless(quick.any(), (model, runs))
     members = jnp.where(quick, jnp.arange(len(quick)), jnp.argmax(quick))
     x0, rates, times = (array[members] if array.ndim == 2 else array for array in runs[:3])
     protocol = jax.tree.map(lambda leaf: leaf[members], runs.protocol)
-    path, _ = _attempt(model, Runs(x0, rates, times, protocol), solver, len(quick), reverse)
-    return jnp.where(quick[:, None, None], path.values, 0)
+    path, _ = _attempt(model, Runs(x0, rates, times, protocol), solver, len(quick), mode)
+    return jax.vmap(choose)(quick, path, others)
 
 
 @eqx.filter_jit
 def _attempt(
-    model: ReactionNetwork, runs: Runs, solver: Integrator, count: int, reverse: bool
+    model: ReactionNetwork, runs: Runs, solver: Integrator, count: int, mode: Mode | None
 ) -> tuple[Path, Array]:
     """The explicit method's result, and whether it left any run at the step limit."""
     runs = runs._replace(x0=_per_run(runs.x0, count))
@@ -127,7 +124,8 @@ def _attempt(
         path = _blank(runs, count, jnp.full(count, Status.STEP_LIMIT))
     else:
         size = 1 if times.ndim == 2 else _CPU_BATCH if on_cpu() else count
-        path = _in_batches(lambda some: _solve(explicit, model, some, solver, reverse), runs, size)
+        solve = partial(_solve, explicit, model, solver=solver, mode=mode)
+        path = _in_batches(recomputed(solve) if size == 1 else solve, runs, size)
     status = jnp.where(finite, path.status, Status.NOT_FINITE)
     return path._replace(status=status), jnp.any(status == Status.STEP_LIMIT)
 
@@ -150,22 +148,23 @@ def _in_batches(solve: Callable[[Runs], Path], runs: Runs, size: int) -> Path:
 
 @eqx.filter_jit
 def _retry(
-    model: ReactionNetwork, runs: Runs, solver: Integrator, attempt: Path, reverse: bool
+    model: ReactionNetwork, runs: Runs, solver: Integrator, attempt: Path, mode: Mode | None
 ) -> Path:
+    @recomputed
     def retry(run: Runs, attempt: Path) -> Path:
         pending = attempt.status == Status.STEP_LIMIT
         own = held_unless(pending, (model, run))
-        return fall_back(pending, lambda: _solve(implicit, *own, solver, reverse), attempt)
+        return fall_back(pending, lambda: _solve(implicit, *own, solver, mode), attempt)
 
     x0, rates, times = (_per_run(array, len(attempt.status)) for array in runs[:3])
     return map_items(retry, Runs(x0, rates, times, runs.protocol), attempt)
 
 
 def _solve(
-    method: Method, model: ReactionNetwork, runs: Runs, solver: Integrator, reverse: bool
+    method: Method, model: ReactionNetwork, runs: Runs, solver: Integrator, mode: Mode | None
 ) -> Path:
     rtol = solver.rtol or (1e-7 if runs.x0.dtype == jnp.float64 else 1e-5)
-    return follow(method, model, runs, rtol, solver.floor, solver.max_steps, reverse)
+    return follow(method, model, runs, rtol, solver.floor, solver.max_steps, mode)
 
 
 def _per_run(array: Array, runs: int) -> Array:

@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxnet.core.arrays import as_floats, require_finite
+from jaxnet.core.derivatives import moving_like
 from jaxnet.core.errors import require
 from jaxnet.core.experiment import is_ragged, padded
 from jaxnet.core.status import raise_on_failure
@@ -100,4 +102,13 @@ def simulate(
 
 @eqx.filter_jit
 def _complete(model: ReactionNetwork, values: Array) -> Array:
-    return jnp.where(jnp.isnan(values), jnp.nan, model.complete(jnp.nan_to_num(values, nan=1)))
+    complete = jnp.where(jnp.isnan(values), jnp.nan, model.complete(values))
+    return moving_like(complete, _complete_nearby, model, values, jnp.isfinite(complete))
+
+
+def _complete_nearby(model: ReactionNetwork, values: Array, defined: Array) -> Array:
+    """A rule that is 0/0 in a sample would give NaN to the gradients of the species it reads."""
+    values = jnp.where(jnp.isnan(values), 0, values)
+    peaks = jax.lax.stop_gradient(jnp.abs(values).max(axis=1, keepdims=True))
+    nudges = 1e-6 * jnp.where(peaks > 0, peaks, 1) * ~defined.all(axis=2, keepdims=True)
+    return jnp.where(defined, model.complete(values + nudges), 0)

@@ -4,24 +4,26 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import diffrax
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnet.core.status import Status
-from jaxnet.kinetics.forgiving import Forgiving
+from jaxnet.core.two_way import Mode
+from jaxnet.kinetics.replay import Probed, Replay, resting_unless
 from jaxnet.kinetics.rodas import Rodas
 from jaxnet.kinetics.tsit5 import UnrolledTsit5
 
 _FIRST_STEP = 5e-3
-_CHECKPOINTS = 64
 _SHORTEST_SHARED_STEP = 1e-6
+_ADJOINTS = {"forward": diffrax.ForwardMode(), "reverse": diffrax.RecursiveCheckpointAdjoint(64)}
 
 
 class Accuracy(NamedTuple):
     rtol: float
     atol: Float[Array, "species *runs"]
     max_steps: int
-    reverse: bool  # whether it will be differentiated in reverse mode, rather than forward
+    mode: Mode | None  # in which the solve will be differentiated
 
 
 class Path(NamedTuple):
@@ -37,18 +39,13 @@ def explicit(
     accuracy: Accuracy,
 ) -> Path:
     """All runs as one system with shared steps, which vectorises far better than `vmap`."""
-    solution = _solve(
-        field,
-        UnrolledTsit5(),
-        starts,
-        accuracy,
-        saveat=diffrax.SaveAt(ts=times, controller_state=True),
-        stepsize_controller=_SharedSteps(accuracy.rtol, accuracy.atol),
-    )
-    ys, state = _unpack(solution.ys), _unpack(solution.controller_state)
-    done = (solution.result == diffrax.RESULTS.successful) & ~state[1]
-    status = jnp.where(done, Status.OK, Status.STEP_LIMIT).astype(jnp.int32)
-    return Path(jnp.moveaxis(ys, 2, 0), status, done.astype(times.dtype))
+
+    def outcome(solution: Any) -> tuple[Array, Array]:
+        done = (solution.result == diffrax.RESULTS.successful) & ~solution.controller_state[1]
+        return jnp.where(done, Status.OK, Status.STEP_LIMIT), done.astype(times.dtype)
+
+    path = _solve(field, starts, times, accuracy, UnrolledTsit5(), _SharedSteps, outcome)
+    return path._replace(values=jnp.moveaxis(path.values, 2, 0))
 
 
 def implicit(
@@ -58,39 +55,56 @@ def implicit(
     accuracy: Accuracy,
 ) -> Path:
     """One run with steps of its own, by a method for stiff systems."""
-    solution = _solve(
-        field,
-        Rodas(),
-        start,
-        accuracy,
-        saveat=diffrax.SaveAt(subs=(diffrax.SubSaveAt(ts=times), diffrax.SubSaveAt(t1=True))),
-        stepsize_controller=_StopWhenStalled(accuracy.rtol, accuracy.atol),
-    )
-    status = jnp.select(
-        [
-            solution.result == diffrax.RESULTS.successful,
-            solution.result == diffrax.RESULTS.max_steps_reached,
-        ],
-        [Status.OK, Status.STEP_LIMIT],
-        Status.DIVERGED,
-    )
-    return Path(_unpack(solution.ys)[0], status.astype(jnp.int32), _unpack(solution.ts)[1][0])
+
+    def outcome(solution: Any) -> tuple[Array, Array]:
+        ends = diffrax.RESULTS.successful, diffrax.RESULTS.max_steps_reached
+        ended = [solution.result == end for end in ends]
+        return jnp.select(ended, [Status.OK, Status.STEP_LIMIT], Status.DIVERGED), solution.ts[1][0]
+
+    return _solve(field, start, times, accuracy, Rodas(), _StopWhenStalled, outcome)
 
 
 def _solve(
-    field: Callable[[Array], Array], solver: Any, y0: Array, accuracy: Accuracy, **options: Any
-) -> diffrax.Solution:
-    start, end, step = (jnp.asarray(value, y0.dtype) for value in (0, 1, _FIRST_STEP))
-    checkpointed = diffrax.RecursiveCheckpointAdjoint(_CHECKPOINTS)
-    return diffrax.diffeqsolve(
-        diffrax.ODETerm(lambda _t, y, field: field(y)),
-        Forgiving(solver) if accuracy.reverse else solver,
-        *(start, end, step, y0, field),
-        adjoint=checkpointed if accuracy.reverse else diffrax.ForwardMode(),
-        max_steps=accuracy.max_steps,
-        throw=False,
-        **options,
-    )
+    field: Callable[[Array], Array],
+    y0: Array,
+    times: Array,
+    accuracy: Accuracy,
+    solver: Any,
+    control: Any,
+    outcome: Callable[[Any], tuple[Array, Array]],
+) -> Path:
+    rtol, atol, max_steps, mode = accuracy
+    start, end, first_step = (jnp.asarray(value, y0.dtype) for value in (0, 1, _FIRST_STEP))
+
+    def solve(field: Any, y0: Array, solver: Any, control: Any, saved: Any, adjoint: Any) -> Any:
+        return diffrax.diffeqsolve(
+            diffrax.ODETerm(lambda _t, y, field: field(y)),
+            *(solver, start, end, first_step, y0, field),
+            saveat=diffrax.SaveAt(subs=(saved, diffrax.SubSaveAt(t1=True)), controller_state=True),
+            stepsize_controller=control,
+            adjoint=adjoint,
+            max_steps=max_steps,
+            throw=False,
+        )
+
+    samples, plain = diffrax.SubSaveAt(ts=times), _ADJOINTS["forward"]
+    if mode is None:
+        solution = solve(field, y0, solver, control(rtol, atol), samples, plain)
+        status, reached = outcome(solution)
+        return Path(solution.ys[0], status.astype(jnp.int32), reached)
+
+    held, steps = jax.lax.stop_gradient((field, y0)), diffrax.SubSaveAt(steps=True, fn=_nothing)
+    plan = solve(*held, Probed(solver, rtol, atol), control(rtol, atol), steps, plain)
+    status, _ = outcome(plan)
+    done = status == Status.OK
+    replay = Replay(jnp.where(done.any(), jnp.minimum(plan.ts[0], end), end))
+    field = jax.tree_util.Partial(resting_unless, done, field)
+    values = solve(field, y0, solver, replay, samples, _ADJOINTS[mode]).ys[0]
+    return Path(values, status.astype(jnp.int32), done.astype(times.dtype))
+
+
+def _nothing(*_: Any) -> None:
+    return None
 
 
 class _StopWhenStalled(diffrax.PIDController):
@@ -156,8 +170,3 @@ class _SharedSteps(diffrax.AbstractStepSizeController):
 
 
 _UNIT_ERROR = diffrax.PIDController(rtol=0, atol=1)
-
-
-def _unpack(saved: Any) -> Any:
-    """Diffrax types what it saves as optional."""
-    return saved
