@@ -257,3 +257,19 @@ def test_float32_factors_keep_what_normal_equations_lose():
     left, right = (np.linalg.qr(rng.normal(size=(rows, 6)))[0] for rows in (500, 6))
     factor = jax.jit(triangle)((left * strengths @ right).astype(np.float32))
     np.testing.assert_allclose(np.linalg.svd(np.asarray(factor, float))[1], strengths, rtol=0.02)
+
+
+def test_a_control_without_enzyme_and_a_rule_that_starts_undefined(key):
+    """By the default solver. The enzyme is not measured, and its knock-out is no measurement."""
+    reactions = [jn.mass_action("E + S <-> C", 4.0, 4.0), jn.mass_action("C -> E + P", 2.0)]
+    rules = {"spent": jn.Term.custom("share", lambda c, p: p / (c + p), "C", "P")}
+    model = jn.ReactionNetwork(reactions, rules=rules, initial=[0.5, 1, 0, 0, 0])
+    starts, control = np.array([[0.5, s, 0, 0, 0] for s in (1, 4, 2)]), {"E": [2]}
+    times = np.outer([1, 1.1, 4], np.linspace(0, 3, 15))
+    clean = jn.simulate(model, starts, times, knocked_out=control)
+    values = jn.add_noise(clean, 0.02, "gaussian", key=key).values.at[..., 0].set(np.nan)
+    data = jn.Trajectories(times, values, model.species, knocked_out=control)
+    guess = model.with_rates([6.0, 4.0, 1.0])
+    fit = jn.calibrate(guess, data, fixed=jnp.array([1]), starts={"C": 0, "P": 0})
+    np.testing.assert_allclose(fit.rates, model.rates, rtol=0.1)
+    np.testing.assert_array_equal(fit.starts[:, 0], [0.5, 0.5, 0])

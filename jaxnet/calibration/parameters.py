@@ -76,7 +76,7 @@ def places_among(names: Sequence[str], wanted: Iterable[str | int], what: str) -
     index: dict[str | int, int] = {place: place for place in range(len(names))}
     index |= {name.replace(" ", ""): place for place, name in enumerate(names)}
     places = set()
-    for item in wanted:
+    for item in wanted.tolist() if isinstance(wanted, jax.Array) else wanted:
         is_place = isinstance(item, Integral) and not isinstance(item, bool)
         key = int(item) if is_place else str(item).replace(" ", "")
         require(

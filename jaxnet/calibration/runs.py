@@ -13,6 +13,7 @@ from jaxnet.core.arrays import as_floats, is_traced
 from jaxnet.core.errors import require, shortlist
 from jaxnet.core.experiment import held
 from jaxnet.core.names import distinct, places_of
+from jaxnet.core.status import Status
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.kinetics.network import ReactionNetwork
 from jaxnet.kinetics.simulation import Integrator, simulate
@@ -51,12 +52,16 @@ class Runs(eqx.Module):
         return jnp.abs(jnp.nan_to_num(self.values)).max(axis=1)
 
     def follow(self, model: ReactionNetwork, starts: Array, solver: Integrator) -> Samples:
-        """The model's states: NaN once a run has failed, and 0 after its last sample."""
+        """The model's states: NaN once a run has failed, and 0 where they need not be defined."""
         inputs = {model.species[place]: self.values[..., place] for place in self.inputs}
         path = simulate(
             model, starts, self.times, solver, inputs=inputs, clamped=self.clamped, throw=False
         )
-        return jnp.where(jnp.isnan(path.run_times)[..., None], 0, path.values)
+        # A rule may be 0/0 at the start.
+        idle = (
+            (path.status == Status.OK)[:, None, None] & ~self.measured & ~jnp.isfinite(path.values)
+        )
+        return jnp.where(idle | jnp.isnan(path.run_times)[..., None], 0, path.values)
 
 
 class Starts(eqx.Module):
@@ -124,15 +129,16 @@ def by_species(
 def first_starts(model: ReactionNetwork, runs: Runs, given: Any) -> Starts:
     known = jnp.full(runs.imposed.shape, jnp.nan, runs.values.dtype)
     if model.initial is not None:
-        known = jnp.where(jnp.isnan(runs.values).all(axis=(0, 1))[None], model.initial[None], known)
+        known = jnp.where(runs.measured.any(axis=(0, 1))[None], known, model.initial[None])
     return _starts(model, runs, by_species(given, "starts", model.species, known))
 
 
 @eqx.filter_jit
 def _starts(model: ReactionNetwork, runs: Runs, known: Array) -> Starts:
-    first, scale = held(runs.values)[:, 0], runs.scale
-    known = jnp.where(runs.imposed, first, known).at[:, model.ruled].set(0)
-    low, high = jnp.nanmin(runs.values, axis=(0, 1)), jnp.nanmax(runs.values, axis=(0, 1))
+    known = jnp.where(runs.imposed, held(runs.values)[:, 0], known).at[:, model.ruled].set(0)
+    values = jnp.where(runs.measured, runs.values, jnp.nan)
+    first, scale = held(values)[:, 0], runs.scale
+    low, high = jnp.nanmin(values, axis=(0, 1)), jnp.nanmax(values, axis=(0, 1))
     signed = -low > jnp.abs(high) / 2
     usual = scale / 2
     if model.initial is not None:
