@@ -77,8 +77,8 @@ def resting_unless(moves: Bool[Array, "*runs"], field: Callable[[Array], Array],
     return jnp.where(moves[None], field(y), 0)
 
 
-def _arbitrary(like: Float[Array, "species *runs"]) -> np.ndarray:
+def _arbitrary(like: Float[Array, "species *runs"]) -> Array:
     """Of about 1, with no pattern that a network's symmetry could share."""
     rng = np.random.default_rng(0)
     values = rng.uniform(0.5, 1.5, len(like)) * rng.choice([-1, 1], len(like))
-    return np.expand_dims(values, tuple(range(1, like.ndim))).astype(like.dtype)
+    return jnp.expand_dims(jnp.asarray(values, like.dtype), range(1, like.ndim))
