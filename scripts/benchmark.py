@@ -37,6 +37,7 @@ SECTIONS = {
     "calibration": "calibration_figures",
     "designed_runs": "design_figures",
     "nca_gradients": "joined_figures",
+    "nca_gradient_cost": "joined_figures",
     "joined": "joined_figures",
     "verdicts": "nca_speed",
     "batches": "nca_speed",

@@ -82,8 +82,9 @@ def nca_gradients(seeds: range) -> None:
     for name, (data, options) in CASES.items():
         found = [errors(*problem(seed, **data), options) for seed in seeds[:5]]
         row(name, *(f"{worst:.0e}" for worst in np.max(found, 0)))
-    jax.clear_caches()
 
+
+def nca_gradient_cost(seeds: range) -> None:
     header("Genes x regulators x samples", "Call", "First, s", "Warm, s", "Peak so far, GB")
     for genes, regulators, samples in (40, 5, 12), (2000, 100, 200), (20_000, 1000, 500):
         edges = wiring(seeds[0], genes, regulators)

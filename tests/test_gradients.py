@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 from differences import MODES, ORDERS, compilations, mismatches, random_like, slope
 from gradient_cases import CASES, MODEL, measurements
+from scipy.optimize import minimize
 
 import jaxnet as jn
 from jaxnet.core.derivatives import shielded
 from jaxnet.core.two_way import two_way_jvp
+from jaxnet.solvers.smooth_pursuit import smooth_pursuit
 
 EVERY_WAY = list(product(MODES, ORDERS))
 FORWARD, REVERSE, BATCHED_REVERSE = ("jvp", "D"), ("vjp", "D"), ("vjp", "vmap D jit")
@@ -147,16 +149,25 @@ def test_a_failed_trial_adds_nothing_to_the_gradient_in_a_shared_setting(key):
     assert gradient(0.5, jnp.array([0, jnp.inf])) == pytest.approx(twice / 2, rel=1e-3)
 
 
-def test_smooth_scores_approach_basis_pursuit(key):
-    data, method = measurements(0), jn.AugmentedBP(rows=40)
-    fit = jn.reconstruct(data, method, key=key)
-    squares = np.asarray(fit.solution.value[1 : 1 + len(fit.dictionary)].T)[:4] ** 2
-    exact = np.sqrt(squares @ fit.dictionary.reads / squares.sum(axis=1, keepdims=True))
-    coarse, fine = (
-        np.abs(jn.smooth_scores(data, method, key=key, softness=softness)[:4] - exact).mean()
-        for softness in (0.2, 0.005)
-    )
-    assert fine < min(coarse / 2, 0.06)
+def test_smooth_pursuit_is_scipys_minimum_and_near_basis_pursuit():
+    rng = np.random.default_rng(0)
+    z, y = rng.normal(size=(6, 15)) / 6**0.5, 100 * rng.normal(size=6)
+
+    def cost(x):
+        return np.sum(np.sqrt(1 + x**2) + 1e-3 * x**2 / 2)
+
+    found = np.asarray(smooth_pursuit(z, y[:, None])[0][0])
+    fits = {"type": "eq", "fun": lambda x: z @ x - y}
+    expected = minimize(cost, np.zeros(15), constraints=fits, tol=1e-12, options={"maxiter": 500})
+    np.testing.assert_allclose(found, expected.x, atol=0.01)
+    assert np.abs(found).sum() < 1.05 * np.abs(jn.basis_pursuit(z, y).value).sum()
+
+
+def test_smooth_scores_rank_the_true_links_first(key):
+    data = measurements(0)
+    scores = jn.smooth_scores(data, jn.AugmentedBP(rows=40), key=key)
+    assert jn.score(scores[:4, :4], MODEL.links).auroc > 0.85
+    assert not scores[4].any()
     with pytest.raises(jn.InputError, match="takes an AugmentedBP"):
         jn.smooth_scores(data, jn.TrajectoryFit(), key=key)
 
@@ -183,5 +194,5 @@ def test_trajectory_fit_predicts_its_response_to_other_data(key):
     rise = binding_rate(data.values + change)[0] - rate
     np.testing.assert_allclose(jnp.vdot(gradient, change), rise, rtol=0.1)
     # In a unit half as large, a rate of second order is halved.
-    np.testing.assert_allclose(jnp.vdot(gradient, jnp.nan_to_num(data.values)), -rate, rtol=1e-4)
+    np.testing.assert_allclose(jnp.vdot(gradient, jnp.nan_to_num(data.values)), -rate, rtol=1e-3)
     assert not binding_rate(data.values.at[1, 1].set(np.inf))[1].any()

@@ -52,15 +52,13 @@ class Runs(eqx.Module):
         return jnp.abs(jnp.nan_to_num(self.values)).max(axis=1)
 
     def follow(self, model: ReactionNetwork, starts: Array, solver: Integrator) -> Samples:
-        """The model's states: NaN once a run has failed, and 0 where they need not be defined."""
+        """The model's states: NaN once a run has failed, and otherwise 0 where not defined."""
         inputs = {model.species[place]: self.values[..., place] for place in self.inputs}
         path = simulate(
             model, starts, self.times, solver, inputs=inputs, clamped=self.clamped, throw=False
         )
         # A rule may be 0/0 at the start.
-        idle = (
-            (path.status == Status.OK)[:, None, None] & ~self.measured & ~jnp.isfinite(path.values)
-        )
+        idle = (path.status == Status.OK)[:, None, None] & ~jnp.isfinite(path.values)
         return jnp.where(idle | jnp.isnan(path.run_times)[..., None], 0, path.values)
 
 

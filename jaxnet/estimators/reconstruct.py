@@ -75,9 +75,7 @@ def as_arrays(settings: T) -> T:
 def _fit(method: Method, data: Trajectories, key: PRNGKeyArray, prior: LogWeights | None) -> Fit:
     # Otherwise XLA spends seconds folding sorts of data that a caller's `jit` closes over.
     fit = method.fit(jax.lax.optimization_barrier(data), key, prior)
-    return (
-        fit if prior is None else _with_required(fit, (prior == jnp.inf) & ~jnp.isnan(fit.scores))
-    )
+    return fit if prior is None else _with_certainties(fit, prior)
 
 
 def _succeeded(fit: Fit) -> jax.Array:
@@ -87,14 +85,17 @@ def _succeeded(fit: Fit) -> jax.Array:
 _compiled = eqx.filter_jit(shielded(_fit, _succeeded))
 
 
-def _with_required(fit: Fit, required: jax.Array) -> Fit:
+def _with_certainties(fit: Fit, prior: LogWeights) -> Fit:
+    required, forbidden = ((prior == end) & ~jnp.isnan(fit.scores) for end in (jnp.inf, -jnp.inf))
+
+    def settled(values: Any, highest: Any) -> Any:
+        return None if values is None else jnp.select([required, forbidden], [highest, 0], values)
+
     return dataclasses.replace(
         fit,
-        scores=jnp.where(required, jnp.nanmax(fit.scores), fit.scores),
+        scores=settled(fit.scores, jnp.nanmax(fit.scores)),
         links=fit.links | required,
-        probabilities=None
-        if fit.probabilities is None
-        else jnp.maximum(fit.probabilities, required),
+        probabilities=settled(fit.probabilities, 1),
     )
 
 

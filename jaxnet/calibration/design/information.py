@@ -101,5 +101,5 @@ def _with_rules(questions: Questions, states: Samples, slopes: Array, scale: Arr
     model = questions.parameters.model
     if not model.assigned:
         return slopes
-    rules = jax.vmap(jax.jacfwd(model.complete))(states)
+    rules = jax.vmap(jax.jacfwd(model.complete))(states + 1e-6 * scale[None])  # off any 0/0
     return matmul(rules * (scale[None] / scale[:, None])[None], slopes)
