@@ -101,6 +101,19 @@ def gradient_of_search(seeds: range) -> None:
 
         return jax.jvp(results, (data.values,), (direction,))[1]
 
+    @jax.jit
+    def asymmetry(data: Any, end: Any, direction: Any, change: tuple) -> jax.Array:
+        """Reverse mode against forward mode, for each result."""
+        pull = jax.vjp(lambda v: gradient_cases.responsive(data.with_values(v), end), data.values)[
+            1
+        ]
+
+        def of_result(place: jax.Array) -> jax.Array:
+            own = tuple(part * (place == i) for i, part in enumerate(change))
+            return jnp.vdot(pull(own)[0], direction) / sum(jnp.vdot(part, part) for part in own)
+
+        return jnp.abs(jax.lax.map(of_result, jnp.arange(len(change))) - 1)
+
     def whole(data: Any) -> tuple:
         return jax.jit(gradient_cases.responsive)(data, search(data))
 
@@ -122,6 +135,7 @@ def gradient_of_search(seeds: range) -> None:
         comparisons = {
             "at the held structure's optimum": errors(derivative(data, still, direction), held),
             "where the search stops": errors(reported, held),
+            "reverse against forward": asymmetry(data, end, direction, reported),
             "against the whole search, step 1e-6": errors(reported, fine),
             "the whole search, step 0.003 against 1e-6": errors(coarse, fine),
         }

@@ -22,8 +22,18 @@ def regulators(key):
     fit = jn.nca.fit(jax.random.normal(key, (20, 6)), edges, bootstrap=10, key=key)
     return fit, jn.nca.ordered.decompose(edges), jn.nca.binary_rank(edges)
 
+def gradient(key):
+    model = jn.ReactionNetwork([jn.mass_action("A -> B", 1.0)])
+
+    def loss(starts):
+        data = jn.simulate(model, starts, np.arange(6.0))
+        exact = jn.reconstruct(data, jn.AugmentedBP(), key=key).scores
+        return (exact + jn.smooth_scores(data, key=key)).sum()
+
+    return jax.grad(loss)(jax.random.uniform(key, (3, 2)))
+
 keys = jax.random.split(jax.random.key(0), 2)
-for work in trial, lambda key: jax.tree.leaves(regulators(key)):
+for work in trial, gradient, lambda key: jax.tree.leaves(regulators(key)):
     module = jax.export.export(jax.jit(jax.vmap(work)), platforms=["cuda"])(keys).mlir_module()
     print("cusolver" in module or "cu_" in module, "callback" in module)
 
@@ -40,4 +50,4 @@ print("manual_computation" in module, "callback" in module)
 
 def test_a_batch_of_trials_lowers_for_cuda_without_host_callbacks():
     result = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True)
-    assert result.stdout.split() == ["True", "False"] * 3, result.stderr
+    assert result.stdout.split() == ["True", "False"] * 4, result.stderr

@@ -84,7 +84,8 @@ def _solve(operator: Callable[[Vector], Vector], right: Vector, slack: Array) ->
     """
     eps, peak = float(jnp.finfo(right.dtype).eps), jnp.abs(right).max()
     right = divide(right, peak)
-    enough = max(8 * eps, 1e-11) * jnp.linalg.norm(right)
+    # A point that is not quite at rest has no derivative that is worth solving for exactly.
+    enough = jnp.maximum(max(8 * eps, 1e-11), 1e-4 * slack) * jnp.linalg.norm(right)
     memory = min(max(_ROOM // len(right), _FEWEST), _MOST, len(right))
 
     def step(old: _Search) -> _Search:

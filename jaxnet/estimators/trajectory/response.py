@@ -14,6 +14,7 @@ from jaxtyping import Array, Float
 from jaxnet.core.arrays import divide, matmul
 from jaxnet.core.derivatives import moving_like, shielded
 from jaxnet.estimators.observations import Observations
+from jaxnet.estimators.trajectory.grid import Grid
 from jaxnet.estimators.trajectory.linearisation import Estimate, Linearisation, Nodes, linearise
 from jaxnet.estimators.trajectory.prices import Offer, on_offer
 from jaxnet.estimators.trajectory.regression import polish
@@ -64,6 +65,9 @@ def refitted(
     latest = end.latest._replace(
         model=model._replace(units=model.units._replace(expected=expected))
     )
+    by_sample = Grid.of_samples(*observed.values.shape[:2], observed.values.dtype)
+    shift = by_sample.interpolate(observed.values - seen.values, latest.grid)
+    latest = latest._replace(states=latest.states + shift)  # which is all that moves imposed ones
     moved = solve(_round, start, (observed, latest, _chi_squares(seen, end.latest)))
 
     before, key, slots = end.report.search
@@ -85,7 +89,15 @@ def _round(unknowns: _Unknowns, given: tuple[Observations, Estimate, Array]) -> 
     # Each species' noise follows its residuals, so that its chi-square stays as it was.
     growth = divide(_chi_squares(observed, after), chi_squares)
     log_noise = jnp.where(growth > 0, unknowns.log_noise + growth - 1, jnp.log(held.noise.level))
-    return _Unknowns.of(after)._replace(log_noise=log_noise)
+
+    # A round passes on what it does not fit, which would leave the solve without a solution.
+    model, states = after.model, after.states
+    in_use = model.halves_in_use
+    halves = held.model.log_halves.at[in_use].set(model.log_halves[in_use], mode="drop")
+    if observed.imposed is not None:
+        states = jnp.where(observed.imposed[None], held.states, states)
+    rates = jnp.where(model.slots > 0, model.rates, 0)
+    return _Unknowns(rates, halves, model.units.value, states, log_noise)
 
 
 def _chi_squares(observed: Observations, estimate: Estimate) -> Float[Array, "species"]:

@@ -78,5 +78,6 @@ def select(
 def _by_link(whole: Menu, odds: Float[Array, "candidates"]) -> Float[Array, "target source"]:
     terms = vocabulary(whole.species)
     table = jnp.zeros((len(terms), whole.species + 1), odds.dtype)
-    table = table.at[whole.term[:, None], whole.molecules].add(odds[:, None])
+    cells = table.at[whole.term[:, None], whole.molecules]
+    table = cells.add(odds[:, None], mode="promise_in_bounds")  # or a gradient checks every index
     return matmul(table[:, :-1].T, terms.reads.astype(odds.dtype))
