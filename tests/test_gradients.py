@@ -194,5 +194,5 @@ def test_trajectory_fit_predicts_its_response_to_other_data(key):
     rise = binding_rate(data.values + change)[0] - rate
     np.testing.assert_allclose(jnp.vdot(gradient, change), rise, rtol=0.1)
     # In a unit half as large, a rate of second order is halved.
-    np.testing.assert_allclose(jnp.vdot(gradient, jnp.nan_to_num(data.values)), -rate, rtol=1e-3)
+    np.testing.assert_allclose(jnp.vdot(gradient, jnp.nan_to_num(data.values)), -rate, rtol=1e-4)
     assert not binding_rate(data.values.at[1, 1].set(np.inf))[1].any()

@@ -61,7 +61,8 @@ def refitted(
     """
     # The states are in each species' scale, so what a molecule amounts to moves against it.
     model, start = end.latest.model, _Unknowns.of(end.latest)
-    expected = model.units.expected - jnp.log(observed.frame.scale / seen.frame.scale)
+    growth = jnp.log(observed.frame.scale / seen.frame.scale)
+    expected = model.units.expected - (growth - growth.mean())  # only their ratios count
     latest = end.latest._replace(
         model=model._replace(units=model.units._replace(expected=expected))
     )
