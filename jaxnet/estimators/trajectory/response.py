@@ -66,7 +66,8 @@ def refitted(
     latest = end.latest._replace(
         model=model._replace(units=model.units._replace(expected=expected))
     )
-    by_sample = Grid.of_samples(*observed.values.shape[:2], observed.values.dtype)
+    samples, runs, _ = observed.values.shape
+    by_sample = Grid.of_samples(samples, runs, observed.values.dtype)
     shift = by_sample.interpolate(observed.values - seen.values, latest.grid)
     latest = latest._replace(states=latest.states + shift)  # which is all that moves imposed ones
     moved = solve(_round, start, (observed, latest, _chi_squares(seen, end.latest)))
