@@ -21,8 +21,8 @@ from jaxnet.core.arrays import divide, in_turn, is_traced, require_key
 from jaxnet.core.errors import InputError, require, require_count
 from jaxnet.core.status import Status, raise_on_failure
 from jaxnet.core.trajectories import Trajectories
+from jaxnet.kinetics.integration import Integrator, default_rtol
 from jaxnet.kinetics.network import ReactionNetwork
-from jaxnet.kinetics.simulation import Integrator
 
 # Tangents make each step dear, so a stiff run should go to the stiff method early.
 SOLVER = Integrator(max_steps=4096)
@@ -82,10 +82,6 @@ def calibrate(
             result.status, lambda *_: f"The fit {FAILURES[Status(int(result.status))]}"
         )
     return result
-
-
-def tolerance(solver: Integrator, dtype: Any) -> float:
-    return max(solver.rtol or 0, 1e-7 if dtype == jnp.float64 else 1e-5)
 
 
 class _Try(NamedTuple):
@@ -152,7 +148,7 @@ def _calibrate(problem: Problem, guesses: Float[Array, "tries free"], limit: Arr
 
 
 def _try(problem: Problem, guess: Float[Array, "free"], limit: Array) -> _Try:
-    rtol = tolerance(problem.solver, guess.dtype)
+    rtol = max(problem.solver.rtol or 0, default_rtol(guess.dtype))
     end = descend(problem, guess, rtol, limit)
     deviance = end.weights.deviance(problem.runs, end.states)
     return _Try(

@@ -44,6 +44,10 @@ class Integrator(eqx.Module):
         require(self.floor > 0 and self.max_steps > 0, "floor and max_steps must be positive.")
 
 
+def default_rtol(dtype: np.dtype) -> float:
+    return 1e-7 if dtype == jnp.float64 else 1e-5
+
+
 def _integrate(model: ReactionNetwork, runs: Runs, solver: Integrator, count: int) -> Path:
     return _with_retries(model, runs, solver, count)[1]
 
@@ -163,7 +167,7 @@ def _retry(
 def _solve(
     method: Method, model: ReactionNetwork, runs: Runs, solver: Integrator, mode: Mode | None
 ) -> Path:
-    rtol = solver.rtol or (1e-7 if runs.x0.dtype == jnp.float64 else 1e-5)
+    rtol = solver.rtol or default_rtol(runs.x0.dtype)
     return follow(method, model, runs, rtol, solver.floor, solver.max_steps, mode)
 
 
