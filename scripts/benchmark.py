@@ -1,4 +1,4 @@
-"""Time and score jaxnet beside its peers, in one run. See docs/benchmarks.md."""
+"""Time and score jaxnet beside its peers, in one run. See docs/benchmarks/."""
 
 import argparse
 import importlib

@@ -1,6 +1,6 @@
 """How few runs, and how small a range of starts, still give the EGFR network?
 
-It can be stopped at any time: running it again resumes. See docs/few-runs.md.
+It can be stopped at any time: running it again resumes. See docs/benchmarks/few-runs.md.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Figures 1 to 6 of Augmented Sparse Reconstruction of Protein Signaling Networks, and its numbers.
 
-It can be stopped at any time: running it again resumes. See docs/paper.md.
+It can be stopped at any time: running it again resumes. See docs/papers/reconstruction.md.
 """
 
 import argparse

@@ -44,7 +44,7 @@ def float32():
 @pytest.fixture
 def public_data():
     if not os.environ.get("JAXNET_DATA"):
-        pytest.skip("JAXNET_DATA is not set: see docs/data.md")
+        pytest.skip("JAXNET_DATA is not set: see docs/reference/public-data.md")
     return Path(os.environ["JAXNET_DATA"])
 
 

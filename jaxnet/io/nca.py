@@ -21,7 +21,7 @@ _HEAD_EDGES = "In a list of edges, head the columns source, target and, if there
 
 
 def read_network(path: Source, where: Mapping[str, Collection[str]] | None = None) -> Pattern:
-    """A list of edges, or a matrix of genes x regulators. See docs/tables.md.
+    """A list of edges, or a matrix of genes x regulators. See docs/reference/tables.md.
 
     `where` keeps the edges with these values in these columns: `{"confidence": ["A", "B"]}`.
     """

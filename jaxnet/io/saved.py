@@ -1,4 +1,4 @@
-"""A whole fit as versioned JSON. docs/exports.md describes the format."""
+"""A whole fit as versioned JSON. docs/reference/exports.md describes the format."""
 
 import dataclasses
 import json

@@ -11,7 +11,8 @@ from jaxnet.kinetics.noise import NoiseKind, add_noise
 from jaxnet.kinetics.reactions import mass_action, michaelis_menten
 from jaxnet.kinetics.simulation import Simulation, simulate
 
-# The paper prints the longer window, but its results come from the shorter: docs/paper.md.
+# The paper prints the longer window, but its results come from the shorter:
+# docs/papers/reconstruction.md.
 SHORT_WINDOW, PRINTED_WINDOW = 2.7, 27.0
 HIGHEST_START = 40.0
 HUB = "RP"  # its equation has 19 terms, so the paper leaves it out of the scores

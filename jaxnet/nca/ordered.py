@@ -1,7 +1,7 @@
 """The algorithms of Prabhu and Wei (2017), as published.
 
 They reject some networks that are identifiable, and their groups cannot be fitted apart. Use
-`identify` and `decompose` for the right answers; docs/nca-paper.md shows the differences.
+`identify` and `decompose` for the right answers; docs/papers/nca.md shows the differences.
 
 Shapes are fixed, so a row or column that the paper deletes is set to zero here.
 """

@@ -17,7 +17,8 @@ def read_sbml(path: PathLike) -> ReactionNetwork:
     """The model in an SBML file of Level 2 or 3.
 
     Its species are the SBML ids, its states are concentrations, and `initial` is the file's start.
-    What cannot be simulated, such as an event or a delay, raises `InputError`. See docs/sbml.md.
+    What cannot be simulated, such as an event or a delay, raises `InputError`.
+    See docs/reference/sbml.md.
     """
     try:
         document = load(Path(path))

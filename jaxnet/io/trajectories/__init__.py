@@ -1,4 +1,4 @@
-"""Trajectories to and from tables. See docs/tables.md."""
+"""Trajectories to and from tables. See docs/reference/tables.md."""
 
 from jaxnet.io.trajectories.reading import TableTrajectories, read_trajectories
 from jaxnet.io.trajectories.writing import write_trajectories
