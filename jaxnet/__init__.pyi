@@ -8,11 +8,13 @@ from .calibration.result import Calibration as Calibration
 from .core.dictionary import Dictionary as Dictionary
 from .core.errors import InputError as InputError
 from .core.errors import JaxnetError as JaxnetError
+from .core.errors import MissingExtraError as MissingExtraError
 from .core.errors import SolveError as SolveError
 from .core.status import Status as Status
 from .core.terms import Term as Term
 from .core.trajectories import Trajectories as Trajectories
 from .estimators.augmented import AugmentedBP as AugmentedBP
+from .estimators.augmented import AugmentedResult as AugmentedResult
 from .estimators.blocks import DEFAULT_BLOCKS as DEFAULT_BLOCKS
 from .estimators.blocks import Hyperbolic as Hyperbolic
 from .estimators.blocks import Monomials as Monomials
@@ -20,6 +22,7 @@ from .estimators.blocks import OwnTerms as OwnTerms
 from .estimators.blocks import PowerLaws as PowerLaws
 from .estimators.correlation import Correlation as Correlation
 from .estimators.fit import Fit as Fit
+from .estimators.method import Method as Method
 from .estimators.prior import Prior as Prior
 from .estimators.reconstruct import reconstruct as reconstruct
 from .estimators.smooth import smooth_scores as smooth_scores
@@ -29,6 +32,7 @@ from .estimators.thresholds import FixedK as FixedK
 from .estimators.thresholds import RuleE as RuleE
 from .estimators.thresholds import WaveletMaxima as WaveletMaxima
 from .estimators.trajectory.method import TrajectoryFit as TrajectoryFit
+from .estimators.trajectory.result import FittedReaction as FittedReaction
 from .estimators.trajectory.result import TrajectoryResult as TrajectoryResult
 from .kinetics.egfr import egfr as egfr
 from .kinetics.egfr import egfr_data as egfr_data
@@ -41,15 +45,18 @@ from .kinetics.reactions import mass_action as mass_action
 from .kinetics.reactions import michaelis_menten as michaelis_menten
 from .kinetics.simulation import Simulation as Simulation
 from .kinetics.simulation import simulate as simulate
+from .metrics import Curve as Curve
 from .metrics import Ranking as Ranking
 from .metrics import Scores as Scores
 from .metrics import score as score
 from .solvers.basis_pursuit import ADMMSimplex as ADMMSimplex
 from .solvers.basis_pursuit import Solution as Solution
 from .solvers.basis_pursuit import basis_pursuit as basis_pursuit
+from .studies.progress import Progress as Progress
 from .studies.results import StudyResults as StudyResults
 from .studies.results import load_study as load_study
 from .studies.run import run_study as run_study
 from .studies.study import Study as Study
+from .studies.trial import Trial as Trial
 
 __version__: str

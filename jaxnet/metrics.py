@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnet.core.arrays import as_floats, divide, is_traced, require_finite
 from jaxnet.core.errors import require
+from jaxnet.core.names import places_of
 
 
 class Ranking(NamedTuple):
@@ -34,7 +35,10 @@ class Curve(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """A rate with nothing to count, such as the precision of no calls, is NaN."""
+    """How well a ranking, and the links called from it, match the truth.
+
+    A rate with nothing to count, such as the precision of no calls, is NaN.
+    """
 
     aupr: Float[Array, ""]  # average precision
     auroc: Float[Array, ""]
@@ -77,11 +81,8 @@ def score(
     )
     require_finite(truth, "truth")
     require(is_traced(fpr) or 0 <= fpr <= 1, f"fpr must lie between 0 and 1, not {fpr}.")
-    require(not isinstance(skip_targets, str), "skip_targets must be a list of names.")
-    unknown = [name for name in skip_targets if name not in fit.species]
-    require(not unknown, f"Cannot skip {unknown}: no such species.")
     targets = np.ones(len(scores), bool)
-    targets[[fit.species.index(name) for name in skip_targets]] = False
+    targets[places_of(skip_targets, fit.species, "skip_targets")] = False
     links = None if fit.links is None else jnp.asarray(fit.links, bool)
     return _score(scores, links, truth, targets, self_links, fpr)
 

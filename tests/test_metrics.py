@@ -46,7 +46,7 @@ def test_a_failed_fit_scores_nan_and_spares_its_batch():
 def test_bad_input():
     with pytest.raises(jn.InputError, match="square and alike"):
         jn.score(np.ones((2, 2)), np.ones((3, 3)))
-    with pytest.raises(jn.InputError, match="no such species"):
+    with pytest.raises(jn.InputError, match="A is not among the species"):
         jn.score(np.ones((2, 2)), np.eye(2), skip_targets=["A"])
 
 

@@ -68,7 +68,7 @@ def test_a_diverging_run_harms_no_other(dtype, cpu_path, monkeypatch):
     jax.clear_caches()
     model = jn.ReactionNetwork([jn.mass_action("2 x -> 3 x", 1)])
     starts, times = np.array([[0.3], [1], [np.nan], [0]], dtype), np.linspace(0, 2, 8)
-    result = jax.jit(lambda x0: jn.simulate(model, x0, times))(starts)
+    result = jax.jit(lambda starts: jn.simulate(model, starts, times))(starts)
     assert result.status.tolist() == [0, jn.Status.DIVERGED, jn.Status.NOT_FINITE, 0]
     assert result.reached[1] == pytest.approx(1, abs=1e-3)
     exact = np.where(starts * times < 1, starts / (1 - starts * times), np.nan)
@@ -120,17 +120,17 @@ def test_rodas_has_order_four_and_interpolates_to_match():
 
 
 @pytest.mark.parametrize(
-    ("x0", "times", "rates", "message"),
+    ("starts", "times", "rates", "message"),
     [
-        ([1.0], [0, 1], None, r"x0 must have shape \(2,\)"),
-        ([1, np.inf], [0, 1], None, "x0 must be finite"),
+        ([1.0], [0, 1], None, r"starts must have shape \(2,\)"),
+        ([1, np.inf], [0, 1], None, "starts must be finite"),
         ([1, 0], [0, 2, 1], None, "times fall from 2 to 1"),
         (np.ones((3, 2)), [0, 1], np.ones((4, 1)), "number of runs"),
     ],
 )
-def test_bad_input(x0, times, rates, message):
+def test_bad_input(starts, times, rates, message):
     with pytest.raises(jn.InputError, match=message):
-        jn.simulate(DECAY, x0, times, rates=rates)
+        jn.simulate(DECAY, starts, times, rates=rates)
 
 
 def test_traced_times_that_fall_are_reported():

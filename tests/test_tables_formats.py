@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import jaxnet as jn
-from jaxnet.io.tables import as_text, limits, write_table
+from jaxnet.io.tables import escaped, limits, write_table
 
 ROWS = [["run", "time", "A"], [1, 0, 0.1 + 0.2], [1, 1, None], [2, 0, 1e-30], [2, 1, 4]]
 
@@ -94,7 +94,7 @@ def test_a_file_that_is_not_what_its_name_says(name, tmp_path):
 
 
 def test_what_is_written_is_what_its_name_says(tmp_path):
-    columns = [as_text(["=A1", "007"]), np.array([1.5, np.nan])]
+    columns = [escaped(["=A1", "007"]), np.array([1.5, np.nan])]
     write_table(tmp_path / "table.parquet", ["name", "-x"], columns)
     frame = pd.read_parquet(tmp_path / "table.parquet")
     assert (list(frame), list(frame["name"])) == (["name", "-x"], ["=A1", "007"])

@@ -47,7 +47,8 @@ class Dictionary(eqx.Module):
 
     @classmethod
     def join(cls, parts: Sequence["Dictionary"]) -> "Dictionary":
-        terms = [term for part in parts for term in part._forms.terms]
+        """The terms of several dictionaries over the same species, in order."""
+        terms = [term for part in parts for term in part.forms]
         halves = jnp.concatenate([part.halves for part in parts])
         constants = jnp.concatenate([part.constants for part in parts])
         return cls(terms, parts[0].species, halves, constants)
@@ -58,18 +59,26 @@ class Dictionary(eqx.Module):
 
     @property
     def terms(self) -> tuple[Term, ...]:
-        return _with_numbers(self._forms.terms, self.halves.tolist(), self.constants.tolist())
+        """The terms with their constants, which must not be traced."""
+        return _with_numbers(self.forms, self.halves.tolist(), self.constants.tolist())
+
+    @property
+    def forms(self) -> tuple[Term, ...]:
+        """The terms with every constant at 1, which are known under tracing too."""
+        return self._forms.terms
 
     @property
     def reads(self) -> Bool[np.ndarray, "terms species"]:
+        """Whether a term depends on a species."""
         return self._forms.reads
 
     @property
     def needs_concentrations(self) -> Bool[np.ndarray, "terms species"]:
-        return self._forms.mask(term.needs_concentrations for term in self._forms.terms)
+        """Whether a term means nothing where a species is below zero."""
+        return self._forms.mask(term.needs_concentrations for term in self.forms)
 
     def __len__(self) -> int:
-        return len(self._forms.terms)
+        return len(self.forms)
 
     def __call__(self, x: Float[Array, "species *batch"]) -> Float[Array, "terms *batch"]:
         """Every term's value. The batch axes come last, where they vectorise best."""

@@ -1,11 +1,13 @@
 """The errors that jaxnet raises on purpose."""
 
+import dataclasses
 from collections.abc import Sequence
 from numbers import Integral
+from typing import Any
 
 
 class JaxnetError(Exception):
-    """Base class. The message names the cause and is fit to show to a user."""
+    """The base of jaxnet's errors. The message names the cause and is fit to show to a user."""
 
 
 class InputError(JaxnetError, ValueError):
@@ -35,6 +37,22 @@ def require_count(value: object, name: str, least: int = 1) -> None:
     """A whole number, or None for the default."""
     valid = value is None or (isinstance(value, Integral) and int(value) >= least)
     require(valid, f"{name} must be a whole number, {least} or more, not {value!r}.")
+
+
+def require_flags(settings: Any) -> None:
+    """Every `bool` field must hold one, or a word such as "off" would count as true."""
+    for field in dataclasses.fields(settings):
+        if field.type is bool:
+            value = getattr(settings, field.name)
+            require(value in (True, False), f"{field.name} must be True or False, not {value!r}.")
+
+
+def require_single(single: object, what: str) -> None:
+    require(single, f"This is a batch of {what}; index it with jax.tree.map.")
+
+
+def counted(number: Any, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def shortlist(names: Sequence[str], most: int = 8) -> str:

@@ -11,7 +11,10 @@ from jaxnet.core.errors import SolveError
 
 
 class Status(enum.IntEnum):
-    """Results hold these as integers, so `result.status == Status.OK` works under `jit`."""
+    """How a run, a problem or a fit ended.
+
+    Results hold these as integers, so `result.status == Status.OK` works under `jit`.
+    """
 
     OK = 0
     NOT_FINITE = 1
@@ -24,6 +27,7 @@ class Status(enum.IntEnum):
 
     @property
     def explanation(self) -> str:
+        """What happened and what may help, as the end of a sentence."""
         return _EXPLANATIONS[self]
 
 

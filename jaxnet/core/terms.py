@@ -125,7 +125,9 @@ class Factor(NamedTuple):
 
 @dataclass(frozen=True)
 class Term:
-    """A product of factors. `Term()` is the constant 1, and `*` joins terms.
+    """A term of a rate law, as a product of factors.
+
+    `Term()` is the constant 1, and `*` joins terms.
 
     Example: `Term.product("E") * Term.saturation("S", 50)` is E*S/(50 + S).
     """
@@ -139,6 +141,7 @@ class Term:
 
     @classmethod
     def power(cls, species: str, exponent: float) -> "Term":
+        """One species raised to any exponent."""
         return cls((Factor(Power(exponent), (species,)),)) if exponent else cls()
 
     @classmethod
@@ -172,6 +175,7 @@ class Term:
 
     @property
     def species(self) -> set[str]:
+        """The species that it reads."""
         return {name for factor in self.factors for name in factor.species}
 
     @property
@@ -184,6 +188,7 @@ class Term:
         }
 
     def label(self, digits: int = 6) -> str:
+        """As text, with constants to this many digits."""
         return "*".join(factor.label(digits) for factor in self.factors) or "1"
 
     def __mul__(self, other: "Term") -> "Term":

@@ -79,10 +79,12 @@ class Trajectories(eqx.Module):
 
     @property
     def run_times(self) -> Float[Array, "runs samples"]:
+        """The times with a row per run, even if all runs share them."""
         return jnp.broadcast_to(self.times, self.values.shape[:-1])
 
     @property
     def is_input(self) -> Bool[np.ndarray, "species"]:
+        """Which species are `inputs`."""
         return np.isin(self.names, self.inputs)
 
     @property
@@ -137,6 +139,10 @@ class Trajectories(eqx.Module):
                 f"{self.names[species]} is an input or clamped, but has no value in run {run} "
                 "(counting from 0)."
             )
+
+
+def require_trajectories(data: Any) -> None:
+    require(isinstance(data, Trajectories), "data must be jaxnet.Trajectories(times, values).")
 
 
 def _measurements(

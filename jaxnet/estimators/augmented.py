@@ -15,7 +15,7 @@ from jaxnet.core.derivatives import recomputed
 from jaxnet.core.errors import require, require_count
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.estimators.fit import Fit
-from jaxnet.estimators.method import Design, IntegralMethod, link_scores
+from jaxnet.estimators.integral_method import DesignMatrix, IntegralMethod, link_scores
 from jaxnet.estimators.prior import LogWeights
 from jaxnet.estimators.thresholds import RuleE, Threshold, WaveletMaxima
 from jaxnet.solvers.basis_pursuit import ADMMSimplex, Solution, basis_pursuit
@@ -27,7 +27,7 @@ _USUAL_TERMS = 48  # in one equation; more are refitted too, but by a slower pat
 _RIDGE = 1e-5
 
 
-class AugmentedFit(Fit):
+class AugmentedResult(Fit):
     """A fit by `AugmentedBP`.
 
     Attributes:
@@ -41,9 +41,9 @@ class AugmentedFit(Fit):
 
 
 class AugmentedBP(IntegralMethod):
-    """Explain each species' changes by the least l1 norm of terms, with random ones for the noise.
+    """Find links by augmented sparse reconstruction, the paper's method.
 
-    It also takes the settings of `IntegralMethod`.
+    It explains each species' changes by the least l1 norm of terms, with random ones for the noise.
 
     Attributes:
         random_terms: The paper's G, which gives its block of random terms of norm 1. By default
@@ -66,6 +66,9 @@ class AugmentedBP(IntegralMethod):
             require_positive(self.random_attenuation, "random_attenuation")
         require(isinstance(self.threshold, Threshold), "Use RuleE, WaveletMaxima or FixedK(k).")
         require(self.sigma in ("node", "shared"), 'sigma is "node" or "shared".')
+        require(
+            isinstance(self.solver, ADMMSimplex), "solver must be an object like ADMMSimplex()."
+        )
 
     @classmethod
     def paper(cls) -> "AugmentedBP":
@@ -82,7 +85,7 @@ class AugmentedBP(IntegralMethod):
 
     def problem(
         self, data: Trajectories, key: PRNGKeyArray, prior: LogWeights | None = None
-    ) -> tuple[Array, Design]:
+    ) -> tuple[Array, DesignMatrix]:
         """Steps A and B: the matrix Z, and the design whose `changes` are the right-hand sides."""
         rows = self.row_count(data)
         count, attenuation = self._random_block(rows)
@@ -102,7 +105,7 @@ class AugmentedBP(IntegralMethod):
         data: Trajectories,
         key: PRNGKeyArray,
         prior: LogWeights | None,
-    ) -> tuple[T, Design]:
+    ) -> tuple[T, DesignMatrix]:
         """Step C, by `solve(Z, Y)`, which has the targets on its results' last axis."""
         z, design = self.problem(data, key, prior)
 
@@ -112,7 +115,9 @@ class AugmentedBP(IntegralMethod):
 
         return design.by_target(weighted), design
 
-    def fit(self, data: Trajectories, key: PRNGKeyArray, prior: LogWeights | None) -> AugmentedFit:
+    def fit(
+        self, data: Trajectories, key: PRNGKeyArray, prior: LogWeights | None
+    ) -> AugmentedResult:
         solve = partial(basis_pursuit, solver=self.solver, throw=False)
         solution, design = self.pursue(solve, data, key, prior)
         # A solution that is near its certificate still ranks links; an unrelated one does not.
@@ -126,7 +131,7 @@ class AugmentedBP(IntegralMethod):
         shrunk *= 1 if design.favour is None else design.favour
         coefficients = jnp.where(chosen, _refit(design, chosen, shrunk) * design.units, 0)
         slopes = jax.jacrev(lambda x: matmul(coefficients, design.dictionary(x)))(design.mean)
-        return AugmentedFit(
+        return AugmentedResult(
             method=type(self).__name__,
             scores=jnp.where(solved, scores, jnp.nan),
             links=solved & (scores > k[:, None]),
@@ -147,7 +152,7 @@ class AugmentedBP(IntegralMethod):
             count, attenuation = _RANDOM_TERMS_PER_ROW * rows, 0.25 * (rows / 500) ** 0.5
         return count, attenuation if self.random_attenuation is None else self.random_attenuation
 
-    def _attenuations(self, design: Design) -> Float[Array, "terms"]:
+    def _attenuations(self, design: DesignMatrix) -> Float[Array, "terms"]:
         species, dtype = len(design.dictionary.species), design.integrals.dtype
         return jnp.concatenate(
             [jnp.full(block.size(species), block.attenuation, dtype) for block in self.blocks]
@@ -167,7 +172,7 @@ def _sigma(weights: Float[Array, "target terms"], axis: int | None) -> Array:
     return jnp.nan_to_num(jnp.maximum(root(mean((sizes - mean(sizes)) ** 2)), mean(sizes) / 10))
 
 
-def _refit(design: Design, chosen: Bool[Array, "target terms"], shrunk: Array) -> Array:
+def _refit(design: DesignMatrix, chosen: Bool[Array, "target terms"], shrunk: Array) -> Array:
     """Least squares on the chosen terms, since the random ones have taken a share of each rate.
 
     A slight ridge towards the shrunk values settles what nearly equal terms leave open.

@@ -1,4 +1,4 @@
-"""Blocks of candidate terms. Each has an attenuation: below 1, its terms are harder to choose."""
+"""Blocks of candidate terms, for the methods on the integral form."""
 
 import abc
 from collections.abc import Iterable, Sequence
@@ -16,11 +16,17 @@ from jaxnet.core.errors import require, require_count
 from jaxnet.core.terms import Term
 
 
-def frozen(items: Iterable[Any]) -> tuple[Any, ...]:
+def as_tuple(items: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(items)
 
 
 class Block(eqx.Module):
+    """Candidate terms of one kind.
+
+    Attributes:
+        attenuation: Below 1, its terms are harder to choose.
+    """
+
     attenuation: float = eqx.field(default=0.5, kw_only=True)
 
     def __check_init__(self) -> None:
@@ -36,7 +42,7 @@ class Block(eqx.Module):
 
 
 class Monomials(Block):
-    """All products of `degree` species. Degree 0 is a constant inflow."""
+    """A block of all products of `degree` species. Degree 0 is a constant inflow."""
 
     degree: int = eqx.field(static=True)
 
@@ -52,7 +58,10 @@ class Monomials(Block):
 
 
 class Hyperbolic(Block):
-    """x/(c + x) for each species, with c at 1, 2, ..., `count` times the method's spacing."""
+    """A block of saturating terms x/(c + x), for each species.
+
+    The constants c lie at 1, 2, ..., `count` times the method's spacing.
+    """
 
     count: int = eqx.field(default=50, static=True)
 
@@ -69,9 +78,9 @@ class Hyperbolic(Block):
 
 
 class PowerLaws(Block):
-    """Products of `order` different species, each raised to any of the `exponents`."""
+    """A block of products of `order` different species, each raised to any of the `exponents`."""
 
-    exponents: Sequence[float] = eqx.field(static=True, converter=frozen)
+    exponents: Sequence[float] = eqx.field(static=True, converter=as_tuple)
     order: int = eqx.field(default=1, static=True)
 
     def __check_init__(self) -> None:
@@ -91,9 +100,9 @@ class PowerLaws(Block):
 
 
 class OwnTerms(Block):
-    """The given terms, with constants in the data's units."""
+    """A block of the given terms, with constants in the data's units."""
 
-    terms: Sequence[Term] = eqx.field(static=True, converter=frozen)
+    terms: Sequence[Term] = eqx.field(static=True, converter=as_tuple)
 
     def __check_init__(self) -> None:
         valid = self.terms and all(isinstance(term, Term) for term in self.terms)

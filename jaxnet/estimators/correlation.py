@@ -8,12 +8,14 @@ from jaxnet.core.arrays import divide, norm, require_positive, transposed_matmul
 from jaxnet.core.status import Status
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.estimators.fit import Fit
-from jaxnet.estimators.method import IntegralMethod, link_scores
+from jaxnet.estimators.integral_method import IntegralMethod, link_scores
 from jaxnet.estimators.prior import LogWeights
 
 
 class Correlation(IntegralMethod):
-    """A link scores the largest absolute correlation among the terms that read its source.
+    """Rank links by correlation, as the paper's baseline does.
+
+    A link scores the largest absolute correlation among the terms that read its source.
 
     Attributes:
         cutoff: Links above it are called. The paper finds that no cutoff separates them well.

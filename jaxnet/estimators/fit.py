@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnet.core.dictionary import Dictionary
-from jaxnet.core.errors import InputError, require, shortlist
+from jaxnet.core.errors import InputError, require_single, shortlist
 from jaxnet.estimators.preparation import Findings
 from jaxnet.estimators.reasons import Choice
 from jaxnet.kinetics.network import ReactionNetwork
@@ -44,6 +44,7 @@ class Fit(eqx.Module):
 
     @property
     def species(self) -> tuple[str, ...]:
+        """The names, in the order of the link matrices."""
         return self.dictionary.species
 
     @property
@@ -77,7 +78,9 @@ class Fit(eqx.Module):
         return ReactionNetwork.from_coefficients(self.dictionary, self.coefficients)
 
     def require_single(self) -> None:
-        require(self.scores.ndim == 2, "This is a batch of fits; index it with jax.tree.map.")
+        """Refuse a batch of fits, as `vmap` gives."""
+        require_single(self.scores.ndim == 2, "fits")
 
     def equations(self, species: Sequence[str] | None = None, digits: int = 6) -> str:
+        """The fitted equations as text: one line per species, or per species asked for."""
         return self.model.equations(species, digits)

@@ -21,7 +21,7 @@ LogWeights = Float[Array, "target source"]
 
 @dataclass(frozen=True, kw_only=True)
 class Prior:
-    """Links are named (source, target).
+    """What is known of the links beforehand. Links are named (source, target).
 
     Attributes:
         required: Links that are called whatever the data says.

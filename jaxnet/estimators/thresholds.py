@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxnet.core.arrays import as_floats, divide, require_positive
-from jaxnet.core.errors import require, require_count
+from jaxnet.core.errors import require, require_count, require_flags
 
 _LARGEST_K = 3.5  # the end of the paper's scan; the few scores beyond it would swamp any mean
 _SMALL_NETWORK_K = 0.4  # what the paper's rule E finds at 15 to 20% noise
@@ -26,7 +26,7 @@ class Threshold(eqx.Module):
 
 
 class FixedK(Threshold):
-    """A given K: one for all targets, or one each."""
+    """A given threshold K for `AugmentedBP`: one for all targets, or one each."""
 
     k: Any
 
@@ -45,6 +45,7 @@ class _JumpRule(Threshold):
 
     def __check_init__(self) -> None:
         require_count(self.window, "window")
+        require_flags(self)
 
     @abc.abstractmethod
     def _change_point(self, widths: Float[Array, "gaps"], count: Int[Array, ""]) -> Array:
@@ -67,7 +68,9 @@ class _JumpRule(Threshold):
 
 
 class RuleE(_JumpRule):
-    """The paper's rule: the jump with the least ratio of mean gap before it to mean gap after.
+    """The paper's rule for the threshold of `AugmentedBP`.
+
+    It takes the jump with the least ratio of mean gap before it to mean gap after.
 
     Attributes:
         window: The paper's I, the gaps in each mean. With fewer than 2I gaps, K is 0.4.
@@ -81,11 +84,11 @@ class RuleE(_JumpRule):
 
 
 class WaveletMaxima(_JumpRule):
-    """The variant that the paper proposes, with Haar wavelets on the logarithm of the gaps.
+    """The default threshold of `AugmentedBP`, by Haar wavelets on the logarithm of the gaps.
 
-    It takes the largest maximum at the coarsest scale, where chance clusters of jumps average
-    out, and follows it through finer scales to place it. `window` and `per_node` say, as for
-    `RuleE`, how many gaps it needs and where it takes them from.
+    The paper proposes this variant. It takes the largest maximum at the coarsest scale, where
+    chance clusters of jumps average out, and follows it through finer scales to place it. `window`
+    and `per_node` say, as for `RuleE`, how many gaps it needs and where it takes them from.
     """
 
     def _change_point(self, widths: Array, count: Array) -> Array:

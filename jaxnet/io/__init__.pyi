@@ -15,5 +15,6 @@ from .saved import load_fit as load_fit
 from .saved import save_fit as save_fit
 from .sbml.reading import read_sbml as read_sbml
 from .sbml.writing import write_sbml as write_sbml
+from .trajectories import TableTrajectories as TableTrajectories
 from .trajectories import read_trajectories as read_trajectories
 from .trajectories import write_trajectories as write_trajectories

@@ -12,7 +12,7 @@ PathLike = str | os.PathLike[str]
 
 
 def require_writable(path: PathLike) -> None:
-    """Fail before long work, rather than after it."""
+    """Refuse a path that cannot be written, before long work rather than after it."""
     path = Path(path)
     require(not path.is_dir(), f"Cannot write {path}: it is a folder.")
     require(

@@ -56,7 +56,10 @@ def called_links(network: Fit | ReactionNetwork) -> list[Link]:
 
 
 def write_graphml(network: Fit | ReactionNetwork, path: PathLike) -> None:
-    """Every species, and the links called, with their interaction, sign, probability and score."""
+    """Write the species and the links called as GraphML.
+
+    A link has its interaction, sign, probability and score.
+    """
     rule = "GraphML cannot hold a name that is empty or has a control character"
     _refuse_names(network.species, _NOT_IN_XML, path, rule)
     edges = [(link, _attributes(link)) for link in called_links(network)]
@@ -77,7 +80,7 @@ def write_graphml(network: Fit | ReactionNetwork, path: PathLike) -> None:
 
 
 def write_sif(network: Fit | ReactionNetwork, path: PathLike) -> None:
-    """Source, interaction and target of each link called, then each species that has none."""
+    """Write the links called as Cytoscape's SIF, and then each species that has none."""
     rule = (
         "SIF cannot hold a name that is empty, starts or ends with a space, or has a tab or "
         "another control character"

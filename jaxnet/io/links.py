@@ -11,7 +11,7 @@ from jaxnet.core.errors import require, shortlist
 from jaxnet.core.names import SOURCE, TARGET, find_column, finder
 from jaxnet.estimators.fit import Fit
 from jaxnet.io.files import PathLike
-from jaxnet.io.tables import Source, Table, as_text, read_table, write_table
+from jaxnet.io.tables import Source, Table, escaped, read_table, write_table
 from jaxnet.metrics import Ranking
 
 MAX_SPECIES = 20_000
@@ -21,12 +21,12 @@ _FLAGS = {"true": 1, "yes": 1, "+": 1, "-": 1, "false": 0, "no": 0}
 
 
 def write_links(fit: Fit, path: PathLike) -> None:
-    """Every ordered pair, best first: source, target, score, and called as 0 or 1.
+    """Write every ordered pair, best first: source, target, score, and called as 0 or 1.
 
     The columns probability and sign follow, where the fit has them.
     """
     fit.require_single()
-    scores, names = np.asarray(fit.scores), as_text(fit.species)
+    scores, names = np.asarray(fit.scores), escaped(fit.species)
     order = np.argsort(-scores, axis=None, kind="stable")
     target, source = np.unravel_index(order, scores.shape)
     matrices = {
@@ -41,13 +41,16 @@ def write_links(fit: Fit, path: PathLike) -> None:
 
 
 def write_truth(links: Any, species: Sequence[str], path: PathLike) -> None:
-    """The links of a [target, source] matrix, as the columns source and target."""
+    """Write the links of a [target, source] matrix, as the columns source and target."""
     target, source = np.nonzero(np.asarray(links))
-    write_table(path, ["source", "target"], [as_text(species)[i] for i in (source, target)])
+    write_table(path, ["source", "target"], [escaped(species)[i] for i in (source, target)])
 
 
 def read_links(path: Source) -> Ranking:
-    """What `write_links` wrote. `called` may be absent, and unlisted pairs rank last."""
+    """Read a table of scored links, as `write_links` writes it.
+
+    `called` may be absent, and unlisted pairs rank last.
+    """
     table = read_table(
         path,
         lambda cells: all(find_column(cells, kind) >= 0 for kind in (SOURCE, TARGET, "score")),
@@ -75,7 +78,7 @@ def read_links(path: Source) -> Ranking:
 
 
 def read_truth(path: Source, species: Sequence[str]) -> Bool[np.ndarray, "target source"]:
-    """A known network, in the order of `species`.
+    """Read a known network as a link matrix, in the order of `species`.
 
     It takes the columns source (or regulator) and target, or no header and the source first.
     A further column of 0 and 1 may say which of the listed pairs are links.

@@ -10,7 +10,7 @@ import pandas as pd
 from jaxnet.core.errors import InputError, require, shortlist
 from jaxnet.core.names import find_column
 from jaxnet.io.files import PathLike
-from jaxnet.io.tables import Source, Table, as_text, is_number, read_grid, write_table
+from jaxnet.io.tables import Source, Table, escaped, is_number, read_grid, write_table
 from jaxnet.nca import Factorization, Pattern, Verdict, as_pattern
 from jaxnet.nca.inputs.edge_lists import is_edge_header, read_effects
 from jaxnet.nca.inputs.labels import CORNER
@@ -21,7 +21,7 @@ _HEAD_EDGES = "In a list of edges, head the columns source, target and, if there
 
 
 def read_network(path: Source, where: Mapping[str, Collection[str]] | None = None) -> Pattern:
-    """A list of edges, or a matrix of genes x regulators. See docs/reference/tables.md.
+    """Read a wiring pattern for NCA: a list of edges, or a matrix of genes x regulators.
 
     `where` keeps the edges with these values in these columns: `{"confidence": ["A", "B"]}`.
     """
@@ -57,16 +57,23 @@ def read_network(path: Source, where: Mapping[str, Collection[str]] | None = Non
 
 
 def read_expression(path: Source) -> pd.DataFrame:
-    """Genes x samples, with the genes' names in the first column and the samples' in the header."""
+    """Read a table of genes x samples, for `nca.fit`.
+
+    The genes' names are in the first column, and the samples' in the header.
+    """
     return _matrix(read_grid(path))
 
 
 def write_verdict(verdict: Verdict, path: PathLike) -> None:
+    """Write an NCA verdict as a table with a row per regulator."""
     _write(verdict.table().reset_index(), path)
 
 
 def write_factorization(fit: Factorization, folder: PathLike) -> None:
-    """The `RESULT_FILES`, in place of any that are there. What is undetermined stays blank."""
+    """Write an NCA fit's activities, weights and verdict as tables in a folder.
+
+    They replace any that are there. What is undetermined stays blank.
+    """
     try:
         Path(folder).mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -83,7 +90,7 @@ def write_factorization(fit: Factorization, folder: PathLike) -> None:
 
 def _write(frame: pd.DataFrame, path: PathLike) -> None:
     columns = [column.to_numpy() for _, column in frame.items()]
-    converters = {"O": as_text, "b": lambda flags: flags.astype(int)}
+    converters = {"O": escaped, "b": lambda flags: flags.astype(int)}
     columns = [converters.get(column.dtype.kind, np.asarray)(column) for column in columns]
     write_table(path, [str(heading) for heading in frame.columns], columns)
 

@@ -22,7 +22,9 @@ _MAX_LIST_BYTES = 2**24
 
 
 def read_prior(path: Source, species: Sequence[str]) -> Prior:
-    """The columns source, target and weight, which is a number, `required` or `forbidden`.
+    """Read a `Prior` from a table with the columns source, target and weight.
+
+    A weight is a number, `required` or `forbidden`.
 
     A database covers more than was measured, so links of other species are skipped, unless they
     are required.
@@ -56,7 +58,7 @@ def read_prior(path: Source, species: Sequence[str]) -> Prior:
 
 
 def read_regulators(path: PathLike, species: Sequence[str]) -> list[str]:
-    """Those of the species that a text file lists."""
+    """Read a text file of regulators, and keep those that are among `species`."""
     try:
         require(Path(path).stat().st_size <= _MAX_LIST_BYTES, f"{path} is over 16 MiB.")
         text = Path(path).read_text("utf-8-sig")

@@ -17,7 +17,7 @@ from jaxnet.core.errors import InputError, JaxnetError, require
 from jaxnet.core.formulas import Call, Expression
 from jaxnet.core.terms import Custom, Factor, Formula, Hill, Power, Term
 from jaxnet.core.trajectories import Trajectories
-from jaxnet.estimators.augmented import AugmentedFit
+from jaxnet.estimators.augmented import AugmentedResult
 from jaxnet.estimators.fit import Fit
 from jaxnet.estimators.preparation import Findings
 from jaxnet.estimators.reasons import Choice
@@ -30,10 +30,10 @@ from jaxnet.solvers.basis_pursuit import Solution
 FORMAT, VERSION = "jaxnet fit", 1
 MAX_BYTES, MAX_NUMBERS = 2**31, 2**29
 
-# Renaming one of these, or a field of one, makes a new version that needs a migration.
+# Changing one of these keys, or a field's name, makes a new version that needs a migration.
 _RECORDS: dict[str, Any] = {
     "Fit": Fit,
-    "AugmentedFit": AugmentedFit,
+    "AugmentedFit": AugmentedResult,
     "StepResult": StepResult,
     "TrajectoryResult": TrajectoryResult,
     "Choice": Choice,
@@ -48,7 +48,7 @@ Functions = Mapping[str, Callable[..., Any]]
 
 
 def save_fit(fit: Fit, path: PathLike) -> None:
-    """Write everything that the fit holds. Of a custom term, that is its name."""
+    """Write everything that a fit holds as JSON. Of a custom term, that is its name."""
     require(isinstance(fit, Fit), f"Only a fit can be saved, not {type(fit).__name__}.")
     fit.require_single()
     document = {"format": FORMAT, "version": VERSION, "fit": _encoded(fit)}
@@ -57,7 +57,7 @@ def save_fit(fit: Fit, path: PathLike) -> None:
 
 
 def load_fit(path: PathLike, functions: Functions | None = None) -> Any:
-    """The fit that `save_fit` wrote. `functions` gives each custom term's function, by name."""
+    """Read what `save_fit` wrote. `functions` gives each custom term's function, by name."""
     try:
         require(Path(path).stat().st_size <= MAX_BYTES, "it is over the limit of 2 GiB.")
         document = json.loads(Path(path).read_bytes())

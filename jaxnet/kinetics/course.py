@@ -17,68 +17,72 @@ from jaxnet.kinetics.network import ReactionNetwork
 from jaxnet.kinetics.protocol import Protocol
 from jaxnet.kinetics.stepping import Accuracy, Path
 
-Method = Callable[[Callable[[Array], Array], Array, Array, Accuracy], Path]
+Stepper = Callable[[Callable[[Array], Array], Array, Array, Accuracy], Path]
 
 
-class Runs(NamedTuple):
-    """What may differ from run to run."""
+class Problem(NamedTuple):
+    """The runs to solve: all that may differ from one to the next."""
 
-    x0: Float[Array, "*runs species"]
+    starts: Float[Array, "*runs species"]
     rates: Float[Array, "*runs reactions"]
     times: Float[Array, "*runs samples"]
     protocol: Protocol
 
 
 def follow(
-    method: Method,
+    method: Stepper,
     model: ReactionNetwork,
-    runs: Runs,
+    runs: Problem,
     rtol: float,
     floor: float,
     max_steps: int,
     mode: Mode | None,
 ) -> Path:
     """Solve runs that share their times, with tolerances that follow each species' scale."""
-    x0, rates, times, protocol = runs.x0.T, runs.rates.T.astype(runs.x0.dtype), *runs[2:]
+    starts, rates, times, protocol = runs
+    starts, rates = starts.T, rates.T.astype(starts.dtype)
     inputs, levels = np.array(protocol.inputs, int), protocol.levels
-    imposed = protocol.imposed(len(x0))
+    imposed = protocol.imposed(len(starts))
     if imposed is not None:
-        imposed = jnp.broadcast_to(imposed, runs.x0.shape)
+        imposed = jnp.broadcast_to(imposed, runs.starts.shape)
 
     def field(span: Array, resting: Array | None = imposed) -> Callable[[Array], Array]:
-        return jax.tree_util.Partial(_slopes, model, rates * span.astype(x0.dtype), resting)
+        return jax.tree_util.Partial(_slopes, model, rates * span.astype(starts.dtype), resting)
 
     # A system may rest at zero until an input comes on, so its scale is taken with inputs on.
-    driven = x0 if levels is None else x0.at[inputs].set(jnp.abs(levels).max(axis=-2).T)
+    driven = starts if levels is None else starts.at[inputs].set(jnp.abs(levels).max(axis=-2).T)
     drift = field(jnp.nanmax(times) - times[0])(driven)
-    scale = jax.lax.stop_gradient(_scale(_unless(imposed, x0), drift))
+    scale = jax.lax.stop_gradient(_scale(_unless(imposed, starts), drift))
     accuracy = Accuracy(rtol, rtol * floor * scale, max_steps, mode)
 
     def solve(start: Array, times: Array, failed: Array | None = None) -> Path:
         resting = imposed if failed is None or imposed is None else failed[..., None] | imposed
         return _on_unit_interval(method, partial(field, resting=resting), start, times, accuracy)
 
-    path = solve(x0, times) if levels is None else _stepwise(solve, x0, times, inputs, levels)
+    if levels is None:
+        path = solve(starts, times)
+    else:
+        path = _stepwise(solve, starts, times, inputs, levels)
     if imposed is None:
         return path
     # The stiff method's linear solves leave rounding errors in what should not move at all.
-    exact = jnp.broadcast_to(runs.x0[..., None, :], path.values.shape)
+    exact = jnp.broadcast_to(runs.starts[..., None, :], path.values.shape)
     exact = exact if levels is None else exact.at[..., inputs].set(levels)
     replace = imposed[..., None, :] & ~jnp.isnan(path.values)
     return path._replace(values=jnp.where(replace, exact, path.values))
 
 
 def _on_unit_interval(
-    method: Method,
+    method: Stepper,
     field: Callable[[Array], Callable[[Array], Array]],
-    x0: Float[Array, "species *runs"],
+    starts: Float[Array, "species *runs"],
     times: Float[Array, "samples"],
     accuracy: Accuracy,
 ) -> Path:
     start, span = times[0], jnp.nanmax(times) - times[0]
     fractions = jnp.where(jnp.isnan(times), 1, divide(jnp.nan_to_num(times) - start, span))
-    fractions = jnp.nan_to_num(fractions, nan=1).clip(0, 1).astype(x0.dtype)
-    path = method(field(span), x0, fractions, accuracy)
+    fractions = jnp.nan_to_num(fractions, nan=1).clip(0, 1).astype(starts.dtype)
+    path = method(field(span), starts, fractions, accuracy)
     due = jnp.broadcast_to(jnp.where(jnp.isnan(times), jnp.inf, fractions), path.values.shape[:-1])
     solved = (due <= path.reached[..., None])[..., None] & jnp.isfinite(path.values)
     values = jnp.where(solved, path.values, jnp.nan)
@@ -87,7 +91,7 @@ def _on_unit_interval(
 
 def _stepwise(
     solve: Callable[[Array, Array, Array], Path],
-    x0: Float[Array, "species *runs"],
+    starts: Float[Array, "species *runs"],
     times: Float[Array, "samples"],
     inputs: np.ndarray,
     levels: Float[Array, "*runs samples inputs"],
@@ -104,8 +108,8 @@ def _stepwise(
         status = jnp.where(alive, path.status, last.status)
         return Path(state, status, jnp.where(alive, path.reached, last.reached)), state
 
-    clock, shape = held(times[None])[0], x0.shape[1:]
-    first = Path(x0.T, jnp.full(shape, Status.OK, jnp.int32), jnp.broadcast_to(times[0], shape))
+    clock, shape = held(times[None])[0], starts.shape[1:]
+    first = Path(starts.T, jnp.full(shape, Status.OK, jnp.int32), jnp.broadcast_to(times[0], shape))
     intervals = jnp.stack([clock[:-1], clock[1:]], axis=1), jnp.moveaxis(levels, -2, 0)[:-1]
     last, states = jax.lax.scan(advance, first, intervals)
     values = jnp.moveaxis(jnp.concatenate([first.values[None], states]), 0, -2)
@@ -123,10 +127,10 @@ def _unless(
     return values if imposed is None else jnp.where(imposed.T, 0, values)
 
 
-def _scale(x0: Array, drift: Array) -> Array:
+def _scale(starts: Array, drift: Array) -> Array:
     """Each start's size. At zero, well below the other starts, or else below the first drifts."""
-    scale = jnp.ones_like(x0)
-    for sizes in (jnp.abs(drift), jnp.abs(x0)):
+    scale = jnp.ones_like(starts)
+    for sizes in (jnp.abs(drift), jnp.abs(starts)):
         least = jnp.where(sizes > 0, sizes, jnp.inf).min(axis=0, keepdims=True)
         scale = jnp.where(least < jnp.inf, least, scale)
-    return jnp.where(x0 == 0, 1e-3 * scale, jnp.abs(x0))
+    return jnp.where(starts == 0, 1e-3 * scale, jnp.abs(starts))

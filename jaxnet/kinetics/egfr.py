@@ -22,7 +22,10 @@ _SPECIES = """R Ra R2 RP PLCg RPL RPLP PLCgP Grb2 RG SOS RGS GS Shc RSh RShP ShP
 
 
 def egfr() -> ReactionNetwork:
-    """23 species and 47 one-way reactions, in nM and seconds, in the paper's order x1 to x23."""
+    """The EGFR signalling network of Kholodenko et al., in nM and seconds.
+
+    It has 23 species, in the paper's order x1 to x23, and 47 one-way reactions.
+    """
     reactions = [
         mass_action("R + EGF <-> Ra", 0.003, 0.06),
         mass_action("2 Ra <-> R2", 0.01, 0.1),
@@ -62,7 +65,10 @@ def egfr_data(
     samples: int = 25,
     window: float = SHORT_WINDOW,
 ) -> Simulation:
-    """The paper's protocol: evenly sampled noisy runs, from starts uniform between 0 and 40 nM."""
+    """Simulate noisy runs of `egfr` as the paper does.
+
+    They are sampled evenly, from starts uniform between 0 and 40 nM.
+    """
     require(runs >= 1 and samples >= 2, "Ask for at least 1 run and 2 samples.")
     require_positive(window, "The window")
     model = egfr()

@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
 
-from jaxnet.core.arrays import choose, fall_back, map_items, on_cpu
+from jaxnet.core.arrays import choose, fall_back, map_items, on_cpu, require_positive
 from jaxnet.core.derivatives import held_unless, recomputed
-from jaxnet.core.errors import require
+from jaxnet.core.errors import require, require_count, require_flags
 from jaxnet.core.status import Status
 from jaxnet.core.trajectories import faulty_times
 from jaxnet.core.two_way import Mode, two_way_jvp
-from jaxnet.kinetics.course import Method, Runs, follow
+from jaxnet.kinetics.course import Problem, Stepper, follow
 from jaxnet.kinetics.network import ReactionNetwork
 from jaxnet.kinetics.stepping import Path, explicit, implicit
 
@@ -23,7 +23,7 @@ _CPU_BATCH = 256  # runs that share steps on a CPU, where they must fit the cach
 
 
 class Integrator(eqx.Module):
-    """Tsit5 for every run that it suits, and RODAS for those that prove stiff.
+    """Settings for `simulate`, which uses Tsit5, and RODAS for runs that prove stiff.
 
     Attributes:
         rtol: The relative error allowed per step: by default 1e-5 in float32, 1e-7 in float64.
@@ -41,14 +41,16 @@ class Integrator(eqx.Module):
 
     def __check_init__(self) -> None:
         require(self.rtol is None or 0 < self.rtol < 1, "rtol must lie between 0 and 1.")
-        require(self.floor > 0 and self.max_steps > 0, "floor and max_steps must be positive.")
+        require_positive(self.floor, "floor")
+        require_count(self.max_steps, "max_steps")
+        require_flags(self)
 
 
 def default_rtol(dtype: np.dtype) -> float:
     return 1e-7 if dtype == jnp.float64 else 1e-5
 
 
-def _integrate(model: ReactionNetwork, runs: Runs, solver: Integrator, count: int) -> Path:
+def _integrate(model: ReactionNetwork, runs: Problem, solver: Integrator, count: int) -> Path:
     return _with_retries(model, runs, solver, count)[1]
 
 
@@ -66,7 +68,7 @@ integrate.def_jvp(_derivative)
 
 
 def _with_retries(
-    model: ReactionNetwork, runs: Runs, solver: Integrator, count: int
+    model: ReactionNetwork, runs: Problem, solver: Integrator, count: int
 ) -> tuple[Path, Path]:
     attempt, pending = _attempt(model, runs, solver, count, None)
     return attempt, fall_back(pending, lambda: _retry(model, runs, solver, attempt, None), attempt)
@@ -74,7 +76,7 @@ def _with_retries(
 
 def _again(
     model: ReactionNetwork,
-    runs: Runs,
+    runs: Problem,
     solver: Integrator,
     count: int,
     first_status: Array,
@@ -97,7 +99,7 @@ def _again(
 @eqx.filter_jit
 def _explicit_again(
     model: ReactionNetwork,
-    runs: Runs,
+    runs: Problem,
     solver: Integrator,
     quick: Bool[Array, "runs"],
     others: Path,
@@ -106,20 +108,20 @@ def _explicit_again(
     # Runs share their steps, so a copy of a quick one takes the place of each other one.
     model, runs = held_unless(quick.any(), (model, runs))
     members = jnp.where(quick, jnp.arange(len(quick)), jnp.argmax(quick))
-    x0, rates, times = (array[members] if array.ndim == 2 else array for array in runs[:3])
+    starts, rates, times = (array[members] if array.ndim == 2 else array for array in runs[:3])
     protocol = jax.tree.map(lambda leaf: leaf[members], runs.protocol)
-    path, _ = _attempt(model, Runs(x0, rates, times, protocol), solver, len(quick), mode)
+    path, _ = _attempt(model, Problem(starts, rates, times, protocol), solver, len(quick), mode)
     return jax.vmap(choose)(quick, path, others)
 
 
 @eqx.filter_jit
 def _attempt(
-    model: ReactionNetwork, runs: Runs, solver: Integrator, count: int, mode: Mode | None
+    model: ReactionNetwork, runs: Problem, solver: Integrator, count: int, mode: Mode | None
 ) -> tuple[Path, Array]:
     """The explicit method's result, and whether it left any run at the step limit."""
-    runs = runs._replace(x0=_per_run(runs.x0, count))
-    x0, rates, times, protocol = runs
-    finite = jnp.isfinite(x0).all(axis=1) & jnp.isfinite(rates).all(axis=-1)
+    runs = runs._replace(starts=_per_run(runs.starts, count))
+    starts, rates, times, protocol = runs
+    finite = jnp.isfinite(starts).all(axis=1) & jnp.isfinite(rates).all(axis=-1)
     finite &= ~faulty_times(times)
     if protocol.levels is not None:
         finite &= jnp.isfinite(protocol.levels).all(axis=(1, 2))
@@ -134,40 +136,41 @@ def _attempt(
     return path._replace(status=status), jnp.any(status == Status.STEP_LIMIT)
 
 
-def _blank(runs: Runs, count: int, status: Array) -> Path:
-    values = jnp.full((count, runs.times.shape[-1], runs.x0.shape[-1]), jnp.nan, runs.x0.dtype)
+def _blank(runs: Problem, count: int, status: Array) -> Path:
+    shape = count, runs.times.shape[-1], runs.starts.shape[-1]
+    values = jnp.full(shape, jnp.nan, runs.starts.dtype)
     return Path(values, status.astype(jnp.int32), _per_run(runs.times, count)[:, 0])
 
 
-def _in_batches(solve: Callable[[Runs], Path], runs: Runs, size: int) -> Path:
-    count = len(runs.x0)
+def _in_batches(solve: Callable[[Problem], Path], runs: Problem, size: int) -> Path:
+    count = len(runs.starts)
     batches = -(-count // size)
     size = -(-count // batches)
     members = np.minimum(np.arange(batches * size), count - 1).reshape(batches, size)
-    x0, protocol = jax.tree.map(lambda leaf: leaf[members], (runs.x0, runs.protocol))
+    starts, protocol = jax.tree.map(lambda leaf: leaf[members], (runs.starts, runs.protocol))
     rates = runs.rates[members] if runs.rates.ndim == 2 else _per_run(runs.rates, batches)
-    path = map_items(solve, Runs(x0, rates, _per_run(runs.times, batches), protocol))
+    path = map_items(solve, Problem(starts, rates, _per_run(runs.times, batches), protocol))
     return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:count], path)
 
 
 @eqx.filter_jit
 def _retry(
-    model: ReactionNetwork, runs: Runs, solver: Integrator, attempt: Path, mode: Mode | None
+    model: ReactionNetwork, runs: Problem, solver: Integrator, attempt: Path, mode: Mode | None
 ) -> Path:
     @recomputed
-    def retry(run: Runs, attempt: Path) -> Path:
+    def retry(run: Problem, attempt: Path) -> Path:
         pending = attempt.status == Status.STEP_LIMIT
         own = held_unless(pending, (model, run))
         return fall_back(pending, lambda: _solve(implicit, *own, solver, mode), attempt)
 
-    x0, rates, times = (_per_run(array, len(attempt.status)) for array in runs[:3])
-    return map_items(retry, Runs(x0, rates, times, runs.protocol), attempt)
+    starts, rates, times = (_per_run(array, len(attempt.status)) for array in runs[:3])
+    return map_items(retry, Problem(starts, rates, times, runs.protocol), attempt)
 
 
 def _solve(
-    method: Method, model: ReactionNetwork, runs: Runs, solver: Integrator, mode: Mode | None
+    method: Stepper, model: ReactionNetwork, runs: Problem, solver: Integrator, mode: Mode | None
 ) -> Path:
-    rtol = solver.rtol or default_rtol(runs.x0.dtype)
+    rtol = solver.rtol or default_rtol(runs.starts.dtype)
     return follow(method, model, runs, rtol, solver.floor, solver.max_steps, mode)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -13,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxnet.core.arrays import as_floats, matmul, require_finite, require_positive
 from jaxnet.core.dictionary import Dictionary
 from jaxnet.core.errors import require, shortlist
+from jaxnet.core.names import places_of
 from jaxnet.core.terms import Power, Term
 from jaxnet.core.trajectories import as_names
 from jaxnet.kinetics.reactions import Reaction
@@ -21,7 +21,9 @@ _Change = tuple[tuple[int, float], ...]  # (species, amount)
 
 
 class ReactionNetwork(eqx.Module):
-    """dx/dt = stoichiometry @ (rates * dictionary(x)), with one term per one-way reaction.
+    """A system of reactions, to simulate, calibrate or compare a fit with.
+
+    dx/dt = stoichiometry @ (rates * dictionary(x)), with one term per one-way reaction.
 
     Attributes:
         initial: The model's own start, or None.
@@ -94,10 +96,12 @@ class ReactionNetwork(eqx.Module):
 
     @property
     def species(self) -> tuple[str, ...]:
+        """The names, in the order of the state."""
         return self.dictionary.species
 
     @property
     def stoichiometry(self) -> Float[np.ndarray, "species reactions"]:
+        """By how much each one-way reaction alters each species."""
         matrix = np.zeros((len(self.species), len(self._changes)))
         for reaction, change in enumerate(self._changes):
             for species, amount in change:
@@ -117,7 +121,7 @@ class ReactionNetwork(eqx.Module):
     @property
     def forms(self) -> tuple[Term, ...]:
         """The terms with every constant at 1, which are known under tracing too."""
-        return jax.tree.map(lambda numbers: np.ones(numbers.shape), self.dictionary).terms
+        return self.dictionary.forms
 
     @property
     def links(self) -> Bool[Array, "target source"]:
@@ -136,6 +140,7 @@ class ReactionNetwork(eqx.Module):
         return x if self.rules is None else x.at[..., self.ruled].set(self.rules(x.T).T)
 
     def with_rates(self, rates: Any) -> "ReactionNetwork":
+        """The same reactions at other rates."""
         rates = as_floats(rates, "rates")
         require(
             rates.shape == self.rates.shape, f"Expected {len(self.rates)} rates: {rates.shape}."
@@ -162,9 +167,8 @@ class ReactionNetwork(eqx.Module):
 
     def equations(self, species: Sequence[str] | None = None, digits: int = 6) -> str:
         """One line per species, or per species asked for."""
-        species = self.species if species is None else as_names(species)
-        unknown = [name for name in species if name not in self.species]
-        require(not unknown, f"Unknown species {unknown}; the known are {list(self.species)}.")
+        if species is not None:
+            species = [self.species[place] for place in places_of(species, self.species, "species")]
         terms, matrix = self.dictionary.terms, self.stoichiometry * np.asarray(self.rates)
         rows = dict(zip(self.species, matrix, strict=True))
         rules = dict(zip(self.assigned, self.rules.terms, strict=True)) if self.rules else {}
@@ -172,7 +176,7 @@ class ReactionNetwork(eqx.Module):
             f"{name} = {rules[name].label(digits)}"
             if name in rules
             else f"d{name}/dt = {_sum(terms, rows[name], digits)}"
-            for name in species
+            for name in (self.species if species is None else species)
         )
 
 

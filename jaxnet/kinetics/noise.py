@@ -10,7 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxnet.core.arrays import as_floats, require_key, require_positive, root
 from jaxnet.core.errors import require
-from jaxnet.core.trajectories import Trajectories
+from jaxnet.core.trajectories import Trajectories, require_trajectories
 
 NoiseKind = Literal["uniform", "gaussian", "multiplicative"]
 Data = TypeVar("Data", bound=Trajectories)
@@ -29,7 +29,7 @@ def add_noise(data: Data, level: Any, kind: NoiseKind = "uniform", *, key: PRNGK
         key: The source of randomness.
     """
     require(kind in get_args(NoiseKind), f"Noise is one of {get_args(NoiseKind)}, not {kind!r}.")
-    require(isinstance(data, Trajectories), "data must be jaxnet.Trajectories(times, values).")
+    require_trajectories(data)
     require_key(key)
     level = as_floats(level, "level")
     require(

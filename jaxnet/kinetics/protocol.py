@@ -48,7 +48,7 @@ def count_runs(inputs: Any, *masks: Any) -> set[int]:
 
 def arrange(
     model: ReactionNetwork,
-    x0: Float[Array, "*runs species"],
+    starts: Float[Array, "*runs species"],
     times: Float[Array, "*runs samples"],
     runs: int,
     inputs: Sequence[str] | Mapping[str, Any],
@@ -57,28 +57,28 @@ def arrange(
 ) -> tuple[Protocol, Float[Array, "*runs species"]]:
     """The protocol, and the starts under it."""
     if model.assigned:
-        x0 = x0.at[..., model.ruled].set(0)
+        starts = starts.at[..., model.ruled].set(0)
     if not len(inputs) and clamped is None and knocked_out is None:
-        return _HANDS_OFF, x0
+        return _HANDS_OFF, starts
     species, places = model.species, places_of(inputs, model.species, "inputs")
     distinct(tuple(species[place] for place in places), "Inputs")
     order = np.array(sorted(places), int)
-    x0, levels = jnp.broadcast_to(x0, (runs, len(species))), None
+    starts, levels = jnp.broadcast_to(starts, (runs, len(species))), None
     if isinstance(inputs, Mapping) and inputs:
         run_times = jnp.broadcast_to(times, (runs, times.shape[-1]))
         series = [held(as_input(given, name, run_times)) for name, given in inputs.items()]
-        levels = jnp.stack([series[i] for i in np.argsort(places)], axis=-1).astype(x0.dtype)
-        x0 = x0.at[:, order].set(levels[:, 0])
+        levels = jnp.stack([series[i] for i in np.argsort(places)], axis=-1).astype(starts.dtype)
+        starts = starts.at[:, order].set(levels[:, 0])
 
     fixed, absent = as_clamps(clamped, knocked_out, species, runs)
     if absent is not None:
-        x0 = jnp.where(absent, 0, x0)
+        starts = jnp.where(absent, 0, starts)
     if levels is not None and fixed is not None:
-        levels = jnp.where(fixed[:, None, order], x0[:, None, order], levels)
+        levels = jnp.where(fixed[:, None, order], starts[:, None, order], levels)
     for place, name in zip(model.ruled, model.assigned, strict=True):
         clamp = fixed is not None and not is_traced(fixed) and np.asarray(fixed)[:, place].any()
         require(place not in places and not clamp, f"A rule sets {name}, so no experiment can.")
-    return Protocol(tuple(order.tolist()), levels, fixed), x0
+    return Protocol(tuple(order.tolist()), levels, fixed), starts
 
 
 def _has_rows(given: Any) -> bool:

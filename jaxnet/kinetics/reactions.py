@@ -13,7 +13,7 @@ _PARTICIPANT = re.compile(r"(?:(\d+)(?:\s+|\s*\*\s*))?([^\s+*<>=]+)")
 
 
 class Reaction(NamedTuple):
-    """Runs at `rate * term`, and each time alters the species by `change`."""
+    """A one-way reaction, which runs at `rate * term` and alters the species by `change`."""
 
     change: Mapping[str, float]
     rate: Any
@@ -21,7 +21,9 @@ class Reaction(NamedTuple):
 
 
 def mass_action(scheme: str, forward: Any, backward: Any = None) -> list[Reaction]:
-    """`mass_action("A + B -> C", k)`, or `mass_action("2 A <-> B", k_on, k_off)`.
+    """A mass-action reaction, and its reverse if `backward` is given.
+
+    Write `mass_action("A + B -> C", k)`, or `mass_action("2 A <-> B", k_on, k_off)`.
 
     An empty side is an inflow or a sink: `"-> A"`, `"A ->"`.
     """
@@ -34,7 +36,10 @@ def mass_action(scheme: str, forward: Any, backward: Any = None) -> list[Reactio
 
 
 def michaelis_menten(scheme: str, vmax: Any, km: Any, enzyme: str | None = None) -> list[Reaction]:
-    """`"S -> P"` at vmax * S/(km + S). With an `enzyme`, vmax is per unit of it (kcat)."""
+    """A Michaelis-Menten reaction such as `"S -> P"`, which runs at vmax * S/(km + S).
+
+    With an `enzyme`, vmax is per unit of it (kcat).
+    """
     reactants, products = _parse(scheme, reversible=False)
     require(len(reactants) == 1, f"Michaelis-Menten takes one substrate, unlike {scheme!r}.")
     catalyst = Term() if enzyme is None else Term.product(enzyme)

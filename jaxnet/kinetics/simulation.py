@@ -14,7 +14,7 @@ from jaxnet.core.errors import require
 from jaxnet.core.experiment import is_ragged, padded
 from jaxnet.core.status import raise_on_failure
 from jaxnet.core.trajectories import Trajectories, as_times
-from jaxnet.kinetics.course import Runs
+from jaxnet.kinetics.course import Problem
 from jaxnet.kinetics.integration import Integrator, integrate
 from jaxnet.kinetics.network import ReactionNetwork
 from jaxnet.kinetics.protocol import Protocol, arrange, count_runs
@@ -43,7 +43,7 @@ class Simulation(Trajectories):
 
 def simulate(
     model: ReactionNetwork,
-    x0: Any,
+    starts: Any,
     times: Any,
     solver: Integrator | None = None,
     *,
@@ -53,11 +53,11 @@ def simulate(
     knocked_out: Any = None,
     throw: bool = True,
 ) -> Simulation:
-    """Integrate `model` from each start, in the precision of `x0`.
+    """Integrate `model` from each start, in the precision of `starts`.
 
     Args:
         model: The network.
-        x0: The state at the first time: (runs, species), or (species,) for all runs.
+        starts: The state at the first time: (runs, species), or (species,) for all runs.
         times: When to sample: (samples,), or (runs, samples) or a list for each run's own.
         solver: Its settings.
         rates: Replaces `model.rates`: (reactions,), or (runs, reactions).
@@ -69,28 +69,33 @@ def simulate(
         knocked_out: Likewise, at zero.
         throw: Whether an eager call raises if a run fails. Traced calls only set `status`.
     """
+    require(isinstance(model, ReactionNetwork), "model must be a ReactionNetwork, like fit.model.")
+    require(isinstance(solver, Integrator | None), "solver must be a jaxnet.Integrator.")
     if is_ragged(times):
         times = padded(times, "times", list(map(len, times)))
-    x0, times = as_floats(x0, "x0"), as_times(times)
+    starts, times = as_floats(starts, "starts"), as_times(times)
     rates = model.rates if rates is None else as_floats(rates, "rates")
-    for name, array, width in ("x0", x0, len(model.species)), ("rates", rates, len(model.rates)):
+    for name, array, width in (
+        ("starts", starts, len(model.species)),
+        ("rates", rates, len(model.rates)),
+    ):
         require(
             array.ndim in (1, 2) and array.shape[-1] == width and all(array.shape[:-1]),
             f"{name} must have shape ({width},) or (runs, {width}), not {array.shape}.",
         )
-    counts = {len(array) for array in (x0, times, rates) if array.ndim == 2}
+    counts = {len(array) for array in (starts, times, rates) if array.ndim == 2}
     counts |= count_runs(inputs, clamped, knocked_out)
     require(len(counts) <= 1, f"The arguments disagree on the number of runs: {sorted(counts)}.")
     count = max(counts, default=1)
-    protocol, x0 = arrange(model, x0, times, count, inputs, clamped, knocked_out)
+    protocol, starts = arrange(model, starts, times, count, inputs, clamped, knocked_out)
     if throw:
         if protocol.levels is not None:
             for column, place in enumerate(protocol.inputs):
                 require_finite(protocol.levels[..., column], f"The input {model.species[place]}")
-        require_finite(x0, "x0")
+        require_finite(starts, "starts")
         require_finite(rates, "rates")
 
-    path = integrate(model, Runs(x0, rates, times, protocol), solver or Integrator(), count)
+    path = integrate(model, Problem(starts, rates, times, protocol), solver or Integrator(), count)
     if throw:
         raise_on_failure(
             path.status, lambda run, why: f"At t = {path.reached[run]:.4g}, run {run} {why}"

@@ -17,7 +17,9 @@ _PRIMES = np.array([46337, 46327, 46309, 46307, 46301, 46279, 46273, 46271], np.
 
 
 class Conditions(NamedTuple):
-    """The conditions of Liao et al. (2003), under which W S determines W and S up to scale.
+    """Whether Liao's conditions hold, under which W S determines W and S up to scale.
+
+    They are from Liao et al. (2003).
 
     Attributes:
         weights: W has full column rank.
@@ -31,11 +33,15 @@ class Conditions(NamedTuple):
 
     @property
     def hold(self) -> Bool[Array, ""]:
+        """Whether all of them do."""
         return self.weights & self.reduced.all(-1) & self.activities
 
 
 def liao_conditions(weights: Any, activities: Any) -> Conditions:
-    """For given W (genes x regulators) and S (regulators x samples). It takes L + 2 SVDs."""
+    """Test given weights and activities against Liao's conditions.
+
+    W is genes x regulators, and S is regulators x samples. It takes L + 2 SVDs.
+    """
     weights, activities = as_floats(weights, "weights"), as_floats(activities, "activities")
     require(
         weights.ndim == activities.ndim == 2 and weights.shape[1] == len(activities),
@@ -47,7 +53,7 @@ def liao_conditions(weights: Any, activities: Any) -> Conditions:
 
 
 def binary_rank(pattern: Any) -> Int[Array, ""]:
-    """The rank of the 0/1 matrix, in integer arithmetic.
+    """The rank of a pattern's 0/1 matrix, in integer arithmetic.
 
     It is the largest rank of B'B modulo up to eight primes. That is certain if it reaches the
     structural rank, or if the regulators' counts of targets multiply to under 2e37. Otherwise it

@@ -63,12 +63,12 @@ def matching(pattern: Any) -> Int[Array, " regulators"]:
 
 
 def compatible(pattern: Any) -> Bool[Array, ""]:
-    """Algorithm 2."""
+    """Algorithm 2: whether the paper's test accepts the pattern."""
     return decompose(pattern).compatible
 
 
 def decompose(pattern: Any) -> Groups:
-    """Algorithm 3."""
+    """Algorithm 3: the paper's groups of regulators."""
     return _decompose(as_edges(pattern))
 
 

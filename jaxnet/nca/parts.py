@@ -28,7 +28,7 @@ class Part(NamedTuple):
 
 
 class Decomposition(NamedTuple):
-    """The connected parts of the core, largest first.
+    """A pattern split into the connected parts of its core, largest first.
 
     Each regulator is in one part, or `joint_only`, or `undetermined`.
 
@@ -49,6 +49,7 @@ class Decomposition(NamedTuple):
 
     @property
     def undetermined(self) -> Bool[np.ndarray, " regulators"]:
+        """Determined by no fit."""
         return ~np.asarray(self.verdict.activities)
 
     def __str__(self) -> str:
@@ -70,7 +71,7 @@ class Recombined(NamedTuple):
 
 
 def decompose(pattern: Any, samples: int | None = None) -> Decomposition:
-    """The arguments are those of `identify`."""
+    """Split a pattern into parts that can be fitted apart. The arguments are as for `identify`."""
     pattern = as_pattern(pattern)
     require(
         not is_traced(pattern.values),
@@ -95,7 +96,10 @@ def decompose(pattern: Any, samples: int | None = None) -> Decomposition:
 
 
 def fit_parts(expression: Any, pattern: Any, *, key: Any = None, **settings: Any) -> Recombined:
-    """Fit each part on its own. The settings, and the genes that are kept, are those of `fit`."""
+    """Fit each part of a pattern on its own.
+
+    The settings, and the genes that are kept, are those of `fit`.
+    """
     data = align(expression, pattern)
     require(not is_traced(data.expression), "fit_parts cannot be traced. Use fit on each part.")
     values = np.asarray(data.expression)

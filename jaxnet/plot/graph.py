@@ -30,7 +30,9 @@ _LEAST_PAGE, _MARGIN, _HEADER, _FOOTER = (470, 130), 20, 30, 50  # points
 def network(
     fit: Fit | ReactionNetwork, around: Sequence[str] | None = None, *, most: int = 250
 ) -> Figure:
-    """An arrow activates and a bar inhibits. A link is the bolder, the surer it is.
+    """Draw the links called as a diagram.
+
+    An arrow activates and a bar inhibits. A link is the bolder, the surer it is.
 
     A species that acts on itself has an outline in that link's colour.
 

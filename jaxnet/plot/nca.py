@@ -12,14 +12,14 @@ from jaxnet.core.errors import require, shortlist
 from jaxnet.core.names import finder
 from jaxnet.nca import Decomposition, Factorization
 from jaxnet.nca.inputs.pattern import name_of
-from jaxnet.plot.style import label_ticks, printable
+from jaxnet.plot.style import MUTED, PALETTE, label_ticks, open_frame, printable
 
-_PARTS, _JOINT, _UNDETERMINED, _UNUSED = ("#0072b2", "#009e73"), "#e69f00", "#cc3311", "#b9c6d3"
+_PARTS, _JOINT, _UNDETERMINED = (PALETTE[0], PALETTE[2]), PALETTE[4], "#cc3311"
 _MOST_PANELS, _MOST_ROWS = 16, 40
 
 
 def parts(decomposition: Decomposition) -> Figure:
-    """The edges, sorted so that each part is a block on the diagonal."""
+    """Draw a pattern's edges, sorted so that each part is a block on the diagonal."""
     pattern, count = decomposition.verdict.pattern, len(decomposition.parts)
     assert pattern is not None  # a traced pattern has no decomposition
     groups = np.where(
@@ -34,7 +34,7 @@ def parts(decomposition: Decomposition) -> Figure:
 
     palette = np.array([*(_PARTS[part % 2] for part in range(count)), _JOINT, _UNDETERMINED])
     shared = (groups[pattern.columns] < count) & (decomposition.gene_groups[pattern.rows] < 0)
-    colours = np.where(shared, _UNUSED, palette[groups[pattern.columns]])
+    colours = np.where(shared, MUTED, palette[groups[pattern.columns]])
     figure = Figure(figsize=(10, 7.5), layout="constrained")
     axes = figure.subplots()
     size = float(np.clip(450 / max(pattern.shape), 1.5 if len(x) < 100_000 else 0.5, 14))
@@ -48,7 +48,7 @@ def parts(decomposition: Decomposition) -> Figure:
     key = {
         f"in a part ({np.sum(groups < count):,})": _PARTS[0],
         **({"in a part (colours alternate)": _PARTS[1]} if count > 1 else {}),
-        "gene shared with outsiders": _UNUSED,
+        "gene shared with outsiders": MUTED,
         f"joint fit only ({decomposition.joint_only.sum():,})": _JOINT,
         f"undetermined ({decomposition.undetermined.sum():,})": _UNDETERMINED,
     }
@@ -58,7 +58,9 @@ def parts(decomposition: Decomposition) -> Figure:
 
 
 def activities(fit: Factorization, regulators: Sequence[str] | None = None) -> Figure:
-    """A panel each for a few regulators, with intervals after a bootstrap, and else a heat map.
+    """Draw the regulators' activities in an NCA fit.
+
+    A few get a panel each, with intervals after a bootstrap, and more get a heat map.
 
     By default it shows the determined activities that explain the most.
     """
@@ -91,13 +93,13 @@ def _panels(figure: Figure, fit: Factorization, shown: np.ndarray, names: list[s
     for axes, regulator in zip(grid, shown, strict=False):
         axes.axhline(0, color="0.8", linewidth=0.8)
         if bands is not None:
-            axes.fill_between(samples, *bands[:, regulator], color=_UNUSED, linewidth=0)
+            axes.fill_between(samples, *bands[:, regulator], color=MUTED, linewidth=0)
         axes.plot(
             samples, np.asarray(fit.activities)[regulator], ".-", color=_PARTS[0], linewidth=1
         )
         axes.set_title(printable(names[regulator]), parse_math=False, fontsize=10)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.spines[["top", "right"]].set_visible(False)
+        open_frame(axes)
     for axes in grid[len(shown) :]:
         axes.set_visible(False)
     figure.supxlabel("sample" + " (bands: 95% intervals)" * (bands is not None))

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from jaxnet.core.errors import require
+from jaxnet.core.errors import require, require_single
 from jaxnet.metrics import Scores
 from jaxnet.plot.style import add_legend, colour_of, open_frame, printable
 
@@ -15,7 +15,10 @@ _LIMITS = (-0.02, 1.02)  # a perfect curve should not hide behind the frame
 
 
 def curves(scores: Scores | Mapping[str, Scores]) -> Figure:
-    """Both curves for one result of `score`, or for several by name. Dots mark the links called."""
+    """Draw the ROC and precision-recall curves of a result of `score`, or of several by name.
+
+    Dots mark the links called.
+    """
     named = scores if isinstance(scores, Mapping) else {"ranking": scores}
     figure = Figure(figsize=(10, 5.4), layout="constrained")
     left, right = figure.subplots(1, 2)
@@ -33,7 +36,7 @@ def draw_roc(axes: Axes, scores: Mapping[str, Scores]) -> dict[str, Line2D]:
     )
     marks = {}
     for index, (name, score) in enumerate(scores.items()):
-        require(np.ndim(score.aupr) == 0, "This is a batch of scores; index it with jax.tree.map.")
+        require_single(np.ndim(score.aupr) == 0, "scores")
         label = f"{printable(str(name))}: AUROC {score.auroc:.2f}, AUPR {score.aupr:.2f}"
         (marks[label],) = axes.plot(score.curve.fpr, score.curve.tpr, color=colour_of(index))
         axes.plot(score.fpr, score.tpr, "o", color=colour_of(index))

@@ -29,7 +29,7 @@ def trajectories(
     *,
     from_data: bool = False,
 ) -> Figure:
-    """A panel per species and a colour per run: dots for the data, and lines for the model.
+    """Draw the data as dots and a fit's model as lines: a panel per species, a colour per run.
 
     Args:
         data: The measurements.

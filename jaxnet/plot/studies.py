@@ -20,7 +20,9 @@ _NAMES = {"aupr": "AUPR", "auroc": "AUROC", "tpr": "TPR", "fpr": "FPR"}
 def study(
     results: StudyResults, measure: str = "aupr", x: str | None = None, lines: Any = None
 ) -> Figure:
-    """Each cell's mean with its 95% interval. A hollow mark means that some of its trials failed.
+    """Draw each cell of a study as its mean with a 95% interval.
+
+    A hollow mark means that some of its trials failed.
 
     Args:
         results: From `run_study` or `load_study`.

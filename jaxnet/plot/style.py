@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+MUTED = "#b9c6d3"
 SIGN_COLOURS = {1: PALETTE[0], -1: PALETTE[1], 0: "#707070"}
 
 _MOST_LABELS = 60

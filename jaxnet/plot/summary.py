@@ -18,14 +18,22 @@ from jaxnet.metrics import Scores
 from jaxnet.plot.prediction import predict
 from jaxnet.plot.ranking import draw_roc
 from jaxnet.plot.series import draw_series
-from jaxnet.plot.style import PALETTE, add_legend, colour_of, label_ticks, open_frame, printable
+from jaxnet.plot.style import (
+    MUTED,
+    PALETTE,
+    add_legend,
+    colour_of,
+    label_ticks,
+    open_frame,
+    printable,
+)
 
-_OUTCOMES = {"": "#f3f3f3", "missed": "#b9c6d3", "false": PALETTE[1], "found": PALETTE[0]}
+_OUTCOMES = {"": "#f3f3f3", "missed": MUTED, "false": PALETTE[1], "found": PALETTE[0]}
 _SERIES_SHOWN = 4
 
 
 def overview(data: Trajectories, fit: Fit, truth: Any, scores: Mapping[str, Scores]) -> Figure:
-    """Some data against the model, the links called against the true ones, and the ROC curves."""
+    """Draw some data against the model, the links against the truth, and the ROC curves."""
     fit.require_single()
     figure = Figure(figsize=(14, 5), layout="constrained")
     series, links, curves = figure.subplots(1, 3, width_ratios=(1, 1.15, 1))
@@ -36,7 +44,7 @@ def overview(data: Trajectories, fit: Fit, truth: Any, scores: Mapping[str, Scor
 
 
 def save(figure: Figure, path: PathLike) -> None:
-    """In the format that the name ends in."""
+    """Save a figure in the format that the name ends in."""
     require(
         Path(path).suffix[1:].lower() in figure.canvas.get_supported_filetypes(),
         f"Cannot write {path}: end its name in a picture format, such as .png, .svg or .pdf.",

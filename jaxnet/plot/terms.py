@@ -18,7 +18,7 @@ _MOST_ROWS = 12  # per block
 
 
 def coefficients(fit: Fit, species: str) -> Figure:
-    """The terms chosen for one species' rate of change, with standard errors if the fit has them.
+    """Draw the terms chosen for one species' rate of change, with any standard errors.
 
     Each block has an axis of its own, since their units differ.
     """

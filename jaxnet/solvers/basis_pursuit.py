@@ -28,7 +28,9 @@ _LONG_RUN = 5
 
 
 class ADMMSimplex(eqx.Module):
-    """ADMM ranks the columns, and the simplex method finishes on the best of them.
+    """Settings for `basis_pursuit`.
+
+    ADMM ranks the columns, and the simplex method finishes on the best of them.
 
     Attributes:
         iterations: ADMM steps, followed by five times as many on a hard problem. They change the
@@ -51,7 +53,9 @@ class ADMMSimplex(eqx.Module):
 
 
 class Solution(eqx.Module):
-    """A vertex solution and its certificate. The axis `k` is absent for a single right-hand side.
+    """A vertex solution of basis pursuit, and its certificate.
+
+    The axis `k` is absent for a single right-hand side.
 
     Attributes:
         value: The minimiser, with exact zeros. For an infeasible y, that of a nearby feasible one.
@@ -86,6 +90,7 @@ def basis_pursuit(
         solver: Its settings.
         throw: Whether an eager call raises on failure. Traced calls only set `status`.
     """
+    require(isinstance(solver, ADMMSimplex | None), "solver must be a jaxnet.ADMMSimplex.")
     z, y = as_floats(Z, "Z"), as_floats(Y, "Y")
     require(z.ndim == 2 and z.size, f"Z must be a non-empty matrix, but has shape {z.shape}.")
     require(

@@ -15,6 +15,8 @@ _messages = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, 
 
 
 class Progress(NamedTuple):
+    """How far a study is, as `run_study` tells a `progress` function."""
+
     done: int  # with those that failed, and those stored earlier
     total: int
     failed: int

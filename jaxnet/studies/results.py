@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 
 from jaxnet.core.errors import require
 from jaxnet.io.files import PathLike
-from jaxnet.io.tables import as_text, write_table
+from jaxnet.io.tables import escaped, write_table
 from jaxnet.studies import store
 from jaxnet.studies.devices import OK
 from jaxnet.studies.trial import SCORES
@@ -53,6 +53,7 @@ class StudyResults:
 
     @property
     def measures(self) -> list[str]:
+        """The columns that `summary` can take."""
         return [name for name in self.table.columns if name not in (*self.axes, "repeat", "status")]
 
     @property
@@ -115,7 +116,7 @@ class StudyResults:
 
 
 def load_study(folder: PathLike) -> StudyResults:
-    """All the trials that a folder holds, even while its study runs."""
+    """Read all the trials that a folder holds, even while its study runs."""
     manifest = store.read_manifest(Path(folder))
     return StudyResults.of(store.read_chunks(Path(folder)), manifest)
 
@@ -131,4 +132,4 @@ def _cells(column: Any) -> np.ndarray:
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy()
     codes, texts = pd.factorize(column)
-    return np.append(as_text(list(texts)), [None])[codes]  # pyright: ignore
+    return np.append(escaped(list(texts)), [None])[codes]  # pyright: ignore

@@ -47,7 +47,10 @@ class Conditions(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """`reconstruct(data, method, key=key)` repeats the trial's fit."""
+    """One trial of a study, from `Study.trial`.
+
+    `reconstruct(data, method, key=key)` repeats its fit.
+    """
 
     model: ReactionNetwork
     data: Simulation

@@ -13,8 +13,6 @@ from jaxnet.core.errors import InputError, require
 from jaxnet.estimators.method import Method
 from jaxnet.studies.fingerprint import describe
 
-_KINDS = {bool: "True or False", eqx.Module: "an object like {}"}
-
 
 class Variant(NamedTuple):
     labels: dict[str, Any]
@@ -73,11 +71,7 @@ def _set(owner: Any, path: list[str], value: Any) -> Any:
         return value
     parts = _parts(owner)
     require(path[0] in parts, f"{_label(owner)} has no setting {path[0]!r}.")
-    new = _set(old := parts[path[0]], path[1:], value)
-    for kind, wanted in _KINDS.items():
-        valid = isinstance(new, kind) or not isinstance(old, kind)
-        require(valid, f"{path[0]} must be {wanted.format(_label(old))}, not {new!r}.")
-    parts[path[0]] = new
+    parts[path[0]] = _set(parts[path[0]], path[1:], value)
     try:
         return tuple(parts.values()) if isinstance(owner, tuple) else type(owner)(**parts)
     except (TypeError, ValueError) as error:

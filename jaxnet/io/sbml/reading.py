@@ -14,7 +14,7 @@ except ModuleNotFoundError as error:
 
 
 def read_sbml(path: PathLike) -> ReactionNetwork:
-    """The model in an SBML file of Level 2 or 3.
+    """Read the model in an SBML file of Level 2 or 3.
 
     Its species are the SBML ids, its states are concentrations, and `initial` is the file's start.
     What cannot be simulated, such as an event or a delay, raises `InputError`.

@@ -23,7 +23,7 @@ _GROUPING_COMMA = re.compile(rf"{_THOUSANDS}(,\d{{3}})+(\.\d+)?")
 _GROUPING_SPACE = re.compile(rf"{_THOUSANDS}([\s'\u2019]\d{{3}})+([.,]\d+)?")
 
 
-def as_text(names: Sequence[str]) -> np.ndarray:
+def escaped(names: Sequence[str]) -> np.ndarray:
     """Names that no spreadsheet runs, and no reader takes for comments. Reading undoes this."""
     return np.array([f"'{name}" if _SPECIAL.match(name) else name for name in names], object)
 

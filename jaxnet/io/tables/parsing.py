@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from jaxnet.core.errors import InputError, require
+from jaxnet.core.errors import InputError, counted, require
 from jaxnet.io.tables.cells import MISSING, decimal_mark, is_number
 from jaxnet.io.tables.frames import as_lines
 from jaxnet.io.tables.limits import require_shape
@@ -65,7 +65,7 @@ def _parse_text(sheet: Sheet, start: Start) -> Table:
 
     titles = sum(bool(line.strip("".join(SEPARATORS))) for line in sheet.lines[: start.place])
     notes = titles + comments
-    skipped = (f"{notes:,} title or comment line{'s' * (notes > 1)}",) if notes else ()
+    skipped = (counted(notes, "title or comment line"),) if notes else ()
     form = sheet.form or f"{SEPARATORS[start.separator]}-separated text"
     form += " with decimal commas" * (decimal == ",")
     return Table(sheet.name, start.header, cells, decimal, form, skipped, sheet.row)

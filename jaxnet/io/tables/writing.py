@@ -12,7 +12,7 @@ from pyarrow import csv
 
 from jaxnet.core.names import distinct
 from jaxnet.io.files import PathLike, atomically
-from jaxnet.io.tables.cells import as_text
+from jaxnet.io.tables.cells import escaped
 
 _ESCAPE = re.compile(r"^'(?=[=+\-@#])")
 
@@ -22,7 +22,7 @@ def write_table(path: PathLike, header: Sequence[str], columns: Sequence[np.ndar
     name = Path(path).name.lower()
     with atomically(path) as draft:
         if name.endswith((".parquet", ".pq")):
-            headings = distinct(tuple(_unescaped(as_text(header))), f"The headings of {path}")
+            headings = distinct(tuple(_unescaped(escaped(header))), f"The headings of {path}")
             frame = pd.DataFrame(dict(zip(headings, map(_unescaped, columns), strict=True)))
             frame.to_parquet(draft, index=False)
         else:
@@ -30,7 +30,7 @@ def write_table(path: PathLike, header: Sequence[str], columns: Sequence[np.ndar
             with pa.output_stream(
                 draft, compression="gzip" if name.endswith(".gz") else None
             ) as file:
-                _write_text(file, [np.array([heading]) for heading in as_text(header)], separator)
+                _write_text(file, [np.array([heading]) for heading in escaped(header)], separator)
                 _write_text(file, columns, separator)
 
 

@@ -7,7 +7,7 @@ import equinox as eqx
 import numpy as np
 import pandas as pd
 
-from jaxnet.core.errors import InputError, require, shortlist
+from jaxnet.core.errors import InputError, counted, require, shortlist
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.io.tables import Source
 from jaxnet.io.tables.table import aligned_empty
@@ -126,13 +126,10 @@ def _layouts(tables: list[Samples]) -> str:
 
 
 def _counts(samples: Samples, inputs: Sequence[str]) -> str:
-    def count(number: Any, noun: str) -> str:
-        return f"{number:,} {noun}{'s' * int(number != 1)}"
-
     lengths = np.bincount(samples.run)
     fewest = f"{lengths.min():,} to " * int(lengths.min() < lengths.max())
     text = (
-        f"It has {count(len(lengths), 'run')} of {fewest}{count(lengths.max(), 'sample')} and "
+        f"It has {counted(len(lengths), 'run')} of {fewest}{counted(lengths.max(), 'sample')} and "
         f"{len(samples.names):,} species"
     )
     extras = {
@@ -142,5 +139,5 @@ def _counts(samples: Samples, inputs: Sequence[str]) -> str:
         "perturbed run": np.count_nonzero(~np.isnan(samples.windows[:, 0])),
         "missing value": np.count_nonzero(np.isnan(samples.values)),
     }
-    listed = ", ".join(count(number, noun) for noun, number in extras.items() if number)
+    listed = ", ".join(counted(number, noun) for noun, number in extras.items() if number)
     return f"{text}, with {listed}." if listed else f"{text}."

@@ -7,12 +7,14 @@ import numpy as np
 from jaxnet.core.errors import require, shortlist
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.io.files import PathLike
-from jaxnet.io.tables import as_text, write_table
+from jaxnet.io.tables import escaped, write_table
 from jaxnet.io.trajectories.headings import species_heading
 
 
 def write_trajectories(data: Trajectories, path: PathLike) -> None:
-    """The columns are run (from 1), time, what was done to the runs, and the species.
+    """Write trajectories as a wide table.
+
+    The columns are run (from 1), time, what was done to the runs, and the species.
 
     A missing value is a blank cell. The name may end in .csv, .tsv, .gz or .parquet.
     """
@@ -24,7 +26,7 @@ def write_trajectories(data: Trajectories, path: PathLike) -> None:
         clamped = np.asarray(data.clamped)
         split = [name for name in compress(data.names, clamped.sum(axis=0)) if ";" in name]
         require(not split, f"A table lists clamped species with ';', so rename {shortlist(split)}.")
-        columns["clamped"] = as_text(["; ".join(compress(data.names, row)) for row in clamped])[run]
+        columns["clamped"] = escaped(["; ".join(compress(data.names, row)) for row in clamped])[run]
     if data.perturbed is not None:
         start, end = np.asarray(data.perturbed)[run].T
         columns["perturbed from"] = np.where(np.isinf(start), times[run, 0], start)

@@ -107,8 +107,10 @@ class Wiring(eqx.Module):
             own = activities[_take(self.columns, edges)] * measured[self.rows[edges[0]]][None]
             return matmul(own, own.T)
 
-        sizes = (_piece(bucket.shape[1] * activities.shape[1]) for bucket in self.buckets)
-        return [_map(block, *pair) for pair in zip(self.buckets, sizes, strict=True)]
+        return [
+            jax.lax.map(block, bucket, batch_size=_piece(bucket.shape[1] * activities.shape[1]))
+            for bucket in self.buckets
+        ]
 
     def times(self, blocks: Blocks, weights: Weights) -> Weights:
         pairs = zip(blocks, self.buckets, strict=True)
@@ -173,9 +175,8 @@ def _spread(
         return total.at[targets].add(weights[:, None] * rows[sources]), None
 
     start = jnp.full((count, rows.shape[1]), onto, rows.dtype)
-    return jax.lax.scan(recomputed(add), start, _pieces(rows.shape[1], weights, sources, targets))[
-        0
-    ]
+    pieces = _pieces(rows.shape[1], weights, sources, targets)
+    return jax.lax.scan(recomputed(add), start, pieces)[0]
 
 
 def _piece(width: int) -> int:
@@ -187,12 +188,6 @@ def _pieces(width: int, *arrays: Array) -> list[Array]:
     edges = len(arrays[0])
     count = -(-edges // _piece(width))
     return [jnp.pad(array, (0, -edges % count)).reshape(count, -1) for array in arrays]
-
-
-def _map(work: Callable[[Array], Array], items: Array, size: int) -> Array:
-    return (
-        jax.vmap(work)(items) if size >= len(items) else jax.lax.map(work, items, batch_size=size)
-    )
 
 
 def _take(array: Array, bucket: Array) -> Array:

@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Int
 from jaxnet.core.arrays import divide
 from jaxnet.core.derivatives import zeros_held
 from jaxnet.nca.algebra.wiring import Activities, Expression, Weights, Wiring
-from jaxnet.nca.fitting.rounds import Prior, Settings, State, one_round
+from jaxnet.nca.fitting.rounds import Settings, State, WeightPrior, one_round
 from jaxnet.solvers.fixed_point import fixed_point
 
 
@@ -20,7 +20,12 @@ class Solved(NamedTuple):
 
 
 def alternate(
-    wiring: Wiring, data: Expression, start: State, prior: Prior, watched: Array, settings: Settings
+    wiring: Wiring,
+    data: Expression,
+    start: State,
+    prior: WeightPrior,
+    watched: Array,
+    settings: Settings,
 ) -> Solved:
     """Run until the noise level and the `watched` activities have settled.
 
@@ -53,13 +58,13 @@ def alternate(
 
 
 def at_rest(
-    wiring: Wiring, data: Expression, state: State, prior: Prior, settings: Settings
+    wiring: Wiring, data: Expression, state: State, prior: WeightPrior, settings: Settings
 ) -> State:
     """`state`, with the derivative that it has as a point which a round leaves unchanged."""
     return fixed_point(_advance, state, (wiring, data, prior, settings))
 
 
-def _advance(state: State, problem: tuple[Wiring, Expression, Prior, Settings]) -> State:
+def _advance(state: State, problem: tuple[Wiring, Expression, WeightPrior, Settings]) -> State:
     """A round passes on the weights that it does not fit, so here they are pinned."""
     wiring, data, prior, settings = problem
     counts = jnp.sum(~jnp.isnan(data), 1, dtype=data.dtype)

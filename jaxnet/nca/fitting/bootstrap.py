@@ -10,9 +10,9 @@ from jaxnet.nca.algebra.wiring import Activities, Expression, Weights, Wiring
 from jaxnet.nca.fitting.alternation import alternate, at_rest
 from jaxnet.nca.fitting.convention import conventional
 from jaxnet.nca.fitting.rounds import (
-    Prior,
     Settings,
     State,
+    WeightPrior,
     residuals_of,
     solve_activities,
     weights_used,
@@ -26,7 +26,7 @@ def standard_errors(
     wiring: Wiring,
     data: Expression,
     state: State,
-    prior: Prior,
+    prior: WeightPrior,
     steady: Array,
     settings: Settings,
     keys: Array,
@@ -60,7 +60,7 @@ def standard_errors(
 
 
 def _noise_levels(
-    wiring: Wiring, data: Expression, state: State, prior: Prior, settings: Settings
+    wiring: Wiring, data: Expression, state: State, prior: WeightPrior, settings: Settings
 ) -> tuple[Expression, Array]:
     """Each value's standard deviation, by gene and by sample, and whether residuals can tell."""
     measured = ~jnp.isnan(data)

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxnet.core.arrays import fall_back, in_turn, is_traced
-from jaxnet.nca.algebra.generic import generic
+from jaxnet.core.arrays import choose, fall_back, in_turn, is_traced
+from jaxnet.core.generic import generic
 from jaxnet.nca.algebra.wiring import Expression, Weights, Wiring, jitter
 from jaxnet.nca.fitting.alternation import Solved, alternate, at_rest
 from jaxnet.nca.fitting.convention import oriented
-from jaxnet.nca.fitting.rounds import Prior, Settings, State, begin
+from jaxnet.nca.fitting.rounds import Settings, State, WeightPrior, begin
 from jaxnet.nca.fitting.scaling import Scaled
 from jaxnet.nca.fitting.shrinkage import chosen_prior, given_prior, vague_prior
 
@@ -50,7 +50,7 @@ class Estimate(NamedTuple):
     """`free` is where the first fit ended."""
 
     solved: Solved
-    prior: Prior
+    prior: WeightPrior
     free: State
 
 
@@ -68,7 +68,7 @@ def estimate(
     affordable = _BUDGET_FOR_STARTS // (len(wiring.rows) * data.values.shape[1])
     free = run(start, prior, *_first_stage(settings, twice, plan.rough, affordable))
 
-    def heed_pattern() -> tuple[Solved, Prior]:
+    def heed_pattern() -> tuple[Solved, WeightPrior]:
         state = oriented(wiring, free.state, wiring.values)
         weights, second = state.weights, _second_prior(wiring, data.values, state, settings, plan)
         if plan.keep_signs:
@@ -93,12 +93,12 @@ def retrace(
 
 def _second_prior(
     wiring: Wiring, data: Expression, free: State, settings: Settings, plan: Plan
-) -> Prior:
+) -> WeightPrior:
     if plan.shrinkage:
         prior = given_prior(wiring, free, plan.shrinkage)
     else:
-        choose = partial(chosen_prior, wiring, data, free, settings)
-        prior = fall_back(plan.chosen, choose, vague_prior(wiring, settings))
+        from_data = partial(chosen_prior, wiring, data, free, settings)
+        prior = fall_back(plan.chosen, from_data, vague_prior(wiring, settings))
     return prior._replace(signs=jnp.sign(wiring.values)) if plan.keep_signs else prior
 
 
@@ -128,7 +128,7 @@ def _best(
     data: Scaled,
     watched: Array,
     first: Weights,
-    prior: Prior,
+    prior: WeightPrior,
     settings: Settings,
     starts: Any,
 ) -> Solved:
@@ -142,7 +142,7 @@ def _best(
         closer = (found.state.noise < best.state.noise - margin) & (
             found.converged >= best.converged
         )
-        return jax.tree.map(partial(jnp.where, (number == 0) | closer), found, best)
+        return choose((number == 0) | closer, found, best)
 
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(begin, wiring, data.filled, first))
     return jax.lax.fori_loop(0, starts, attempt, Solved(blank, jnp.int32(0), jnp.bool(False)))

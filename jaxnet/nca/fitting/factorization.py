@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxnet.core.errors import InputError, require, shortlist
+from jaxnet.core.errors import InputError, require, require_single, shortlist
 from jaxnet.core.trajectories import Trajectories, as_times
 from jaxnet.nca.algebra.wiring import Activities, Expression
 from jaxnet.nca.identification.verdict import Verdict
@@ -63,13 +63,14 @@ class Factorization(eqx.Module):
 
     @property
     def regulators(self) -> Names:
+        """The names, or None."""
         return self.verdict.regulators
 
     @property
     def notes(self) -> list[str]:
         """What a user should know before trusting the result."""
         verdict, notes = self.verdict, []
-        require(self.activities.ndim == 2, "This is a batch of fits; index it with jax.tree.map.")
+        require_single(self.activities.ndim == 2, "fits")
         if verdict.unmeasured and len(verdict.unmeasured.rows):
             total, lacking = verdict.unmeasured.shape[0], len(np.unique(verdict.unmeasured.rows))
             notes.append(f"{total - lacking:,} of the network's {total:,} genes are in the data.")
@@ -106,7 +107,7 @@ class Factorization(eqx.Module):
         The samples must be in the order of their runs, and within each in that of `times`. The
         names default to the regulators', and the other arguments are those of `Trajectories`.
         """
-        require(self.activities.ndim == 2, "This is a batch of fits; index it with jax.tree.map.")
+        require_single(self.activities.ndim == 2, "fits")
         require(not self.centered, "Concentrations need their means, so fit without center=True.")
         (count, samples), length = self.activities.shape, as_times(times).shape[-1]
         require(not samples % length, f"{samples:,} samples do not make runs of {length:,} times.")

@@ -11,7 +11,7 @@ from jaxnet.core.status import Status
 from jaxnet.nca.algebra.wiring import Activities, Weights, Wiring, jitter
 from jaxnet.nca.fitting.alternation import Solved
 from jaxnet.nca.fitting.convention import conventional
-from jaxnet.nca.fitting.rounds import Prior
+from jaxnet.nca.fitting.rounds import WeightPrior
 from jaxnet.nca.fitting.scaling import Scaled
 from jaxnet.nca.fitting.shrinkage import shrinkage_of
 from jaxnet.nca.identification.probe import Determined, settled
@@ -23,7 +23,7 @@ def present(
     wiring: Wiring,
     data: Scaled,
     solved: Solved,
-    prior: Prior,
+    prior: WeightPrior,
     known: Determined,
     errors: tuple[Weights, Activities] | None,
     independent: Any,

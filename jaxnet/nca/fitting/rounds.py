@@ -39,7 +39,7 @@ class Settings(eqx.Module):
     fixed: bool = eqx.field(static=True)
 
 
-class Prior(NamedTuple):
+class WeightPrior(NamedTuple):
     """An edge costs (weight - centre)^2 times `penalty`."""
 
     centre: Weights
@@ -82,7 +82,7 @@ def one_round(
     data: Expression,
     counts: Array,
     old: State,
-    prior: Prior,
+    prior: WeightPrior,
     settings: Settings,
     resting: bool = False,
 ) -> tuple[State, Weights | Activities]:

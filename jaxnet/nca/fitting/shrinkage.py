@@ -13,10 +13,10 @@ import jax.numpy as jnp
 from jaxnet.core.arrays import divide, matmul, root
 from jaxnet.nca.algebra.wiring import Activities, Expression, Weights, Wiring, jitter
 from jaxnet.nca.fitting.rounds import (
-    Prior,
     Scalar,
     Settings,
     State,
+    WeightPrior,
     residuals_of,
     solve_activities,
     weights_used,
@@ -27,16 +27,16 @@ _SAMPLES_EXAMINED = 1000
 
 
 @jax.jit
-def vague_prior(wiring: Wiring, settings: Settings) -> Prior:
+def vague_prior(wiring: Wiring, settings: Settings) -> WeightPrior:
     """Weights of the order of 1. A ridge of zero switches this prior off too."""
     zeros = jnp.zeros_like(wiring.values)
-    return Prior(
+    return WeightPrior(
         zeros, zeros + (True if settings.ridge is None else settings.ridge > 0), zeros, zeros
     )
 
 
 @jax.jit
-def chosen_prior(wiring: Wiring, data: Expression, free: State, settings: Settings) -> Prior:
+def chosen_prior(wiring: Wiring, data: Expression, free: State, settings: Settings) -> WeightPrior:
     """Centred on the pattern, and as wide as the data are from it. `free` is oriented like it."""
     samples, expected = data.shape[1], wiring.given()
     residuals = residuals_of(wiring, data, free, settings.robust)
@@ -47,18 +47,18 @@ def chosen_prior(wiring: Wiring, data: Expression, free: State, settings: Settin
     spread = jnp.clip(spread, error / _MOST_PULL + float(jnp.finfo(data.dtype).eps) ** 2, 1)
     precision = jnp.where(expected != 0, 1 / spread, 1)
     pull = precision * samples * shared
-    return Prior(root(1 - spread) * expected, precision, pull, jnp.zeros_like(pull))
+    return WeightPrior(root(1 - spread) * expected, precision, pull, jnp.zeros_like(pull))
 
 
 @jax.jit
-def given_prior(wiring: Wiring, free: State, shrinkage: float) -> Prior:
+def given_prior(wiring: Wiring, free: State, shrinkage: float) -> WeightPrior:
     """One that draws a weight this share of the way from the data's value to the pattern's."""
     pull = _evidence(free) * shrinkage / (1 - shrinkage)
     zeros = jnp.zeros_like(wiring.values)
-    return Prior(wiring.given(), zeros, (wiring.values != 0) * pull, zeros)
+    return WeightPrior(wiring.given(), zeros, (wiring.values != 0) * pull, zeros)
 
 
-def shrinkage_of(state: State, prior: Prior) -> Scalar:
+def shrinkage_of(state: State, prior: WeightPrior) -> Scalar:
     """The inverse of `given_prior`."""
     pull = jnp.max(prior.penalty(state.noise), where=prior.centre != 0, initial=0)
     return divide(pull, pull + _evidence(state))

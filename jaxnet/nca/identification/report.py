@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from jaxnet.core.errors import require, shortlist
+from jaxnet.core.errors import counted, require_single, shortlist
 from jaxnet.nca.inputs.pattern import Pattern, name_of
 
 _NAMED = 4
 
 
 def table(verdict: Any) -> pd.DataFrame:
-    _require_single(verdict)
+    require_single(verdict.ranks.ndim == 1, "verdicts")
     count = len(verdict.activities)
     causes, cures = np.full((2, count), "", object)
     for regulator, cause, cure in _diagnoses(verdict, np.flatnonzero(~verdict.activities)):
@@ -27,11 +27,11 @@ def table(verdict: Any) -> pd.DataFrame:
 
 
 def report(verdict: Any, most: int) -> str:
-    _require_single(verdict)
+    require_single(verdict.ranks.ndim == 1, "verdicts")
     count, targets = len(verdict.activities), np.asarray(verdict.targets)
     given = " with these weights" if verdict.fixed else ""
     if verdict.samples and not verdict.fixed:
-        given = f" from {_count(verdict.samples, 'sample')}"
+        given = f" from {counted(verdict.samples, 'sample')}"
     lines = [
         f"The network is {'' if verdict.identifiable else 'not '}identifiable{given}.",
         f"  Structural rank:        {verdict.ranks[0]:,} of {count:,}",
@@ -50,7 +50,7 @@ def report(verdict: Any, most: int) -> str:
     for regulator, cause, cure in _diagnoses(verdict, shown):
         name = name_of(verdict.regulators, regulator)
         lines += [
-            f"  {name} ({_count(targets[regulator], 'target')}): {cause}.",
+            f"  {name} ({counted(targets[regulator], 'target')}): {cause}.",
             f"    Cure: {cure}.",
         ]
     return "\n".join(lines)
@@ -99,11 +99,3 @@ def _incidence(pattern: Pattern | None, regulators: int) -> Any:
         return scipy.sparse.csc_array((1, regulators))
     edges = np.ones(len(pattern.rows)), (pattern.rows, pattern.columns)
     return scipy.sparse.csc_array(edges, pattern.shape)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * int(number != 1)}"
-
-
-def _require_single(verdict: Any) -> None:
-    require(verdict.ranks.ndim == 1, "This is a batch of verdicts; index it with jax.tree.map.")

@@ -28,7 +28,7 @@ class Structure(NamedTuple):
 
 
 def ranks(pattern: Any) -> Int[Array, " regulators+1"]:
-    """The structural rank of the pattern, and then that of each H_j."""
+    """The structural rank of a pattern, and then that without each regulator and its targets."""
     return structure(as_pattern(pattern)).ranks
 
 

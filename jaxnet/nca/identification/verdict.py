@@ -48,10 +48,12 @@ class Verdict(eqx.Module):
 
     @property
     def identifiable(self) -> Bool[Array, ""]:
+        """Whether every activity and every weight is determined."""
         return (self.activities & self.weights).all(-1)
 
     @property
     def regulators(self) -> Names:
+        """The names, or None."""
         return self.pattern and self.pattern.regulators
 
     def table(self) -> "pd.DataFrame":

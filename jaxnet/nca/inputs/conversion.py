@@ -16,7 +16,10 @@ MAX_DENSE = 2**28
 
 
 def as_pattern(pattern: Any) -> Pattern:
-    """From an array, a scipy.sparse matrix, or a DataFrame that is a matrix or a list of edges."""
+    """Make a `Pattern` of an array, a scipy.sparse matrix or a DataFrame.
+
+    The DataFrame may be a matrix or a list of edges.
+    """
     if isinstance(pattern, Pattern):
         return pattern
     if hasattr(pattern, "columns"):
