@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import diffrax
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
@@ -16,6 +17,7 @@ from jaxnet.kinetics.tsit5 import UnrolledTsit5
 
 _FIRST_STEP = 5e-3
 _SHORTEST_SHARED_STEP = 1e-6
+_AT_END = diffrax.SubSaveAt(t1=True)
 _ADJOINTS = {"forward": diffrax.ForwardMode(), "reverse": diffrax.RecursiveCheckpointAdjoint(64)}
 
 
@@ -74,22 +76,23 @@ def _solve(
     outcome: Callable[[Any], tuple[Array, Array]],
 ) -> Path:
     rtol, atol, max_steps, mode = accuracy
-    start, end, first_step = (jnp.asarray(value, y0.dtype) for value in (0, 1, _FIRST_STEP))
+    start, end = (jnp.asarray(value, y0.dtype) for value in (0, 1))
 
     def solve(field: Any, y0: Array, solver: Any, control: Any, saved: Any, adjoint: Any) -> Any:
         return diffrax.diffeqsolve(
             diffrax.ODETerm(lambda _t, y, field: field(y)),
-            *(solver, start, end, first_step, y0, field),
-            saveat=diffrax.SaveAt(subs=(saved, diffrax.SubSaveAt(t1=True)), controller_state=True),
+            # The controllers set the first step, since Diffrax checks a given one on the host.
+            *(solver, start, end, None, y0, field),
+            saveat=diffrax.SaveAt(subs=(saved, _AT_END), controller_state=True),
             stepsize_controller=control,
             adjoint=adjoint,
             max_steps=max_steps,
             throw=False,
         )
 
-    samples, plain = diffrax.SubSaveAt(ts=times), _ADJOINTS["forward"]
+    plain = _ADJOINTS["forward"]
     if mode is None:
-        solution = solve(field, y0, solver, control(rtol, atol), samples, plain)
+        solution = solve(field, y0, solver, control(rtol, atol), _AT_END, _Sampled(times, plain))
         status, reached = outcome(solution)
         return Path(solution.ys[0], status.astype(jnp.int32), reached)
 
@@ -99,7 +102,7 @@ def _solve(
     done = status == Status.OK
     replay = Replay(jnp.where(done.any(), jnp.minimum(plan.ts[0], end), end))
     field = jax.tree_util.Partial(resting_unless, done, field)
-    values = solve(field, y0, solver, replay, samples, _ADJOINTS[mode]).ys[0]
+    values = solve(field, y0, solver, replay, _AT_END, _Sampled(times, _ADJOINTS[mode])).ys[0]
     return Path(values, status.astype(jnp.int32), done.astype(times.dtype))
 
 
@@ -107,8 +110,31 @@ def _nothing(*_: Any) -> None:
     return None
 
 
+class _Sampled(diffrax.AbstractAdjoint):
+    """Turns a solve's first output, of one sample, into samples at these times.
+
+    Diffrax would check times given in `SaveAt` by a host callback. JAX can neither export a
+    program that has one, nor keep it in its compilation cache.
+    """
+
+    times: Float[Array, "samples"]
+    adjoint: diffrax.AbstractAdjoint
+
+    def loop(self, *, saveat: Any, init_state: Any, **rest: Any) -> Any:
+        saveat = eqx.tree_at(lambda at: at.subs[0], saveat, diffrax.SubSaveAt(ts=self.times))
+        init_state = eqx.tree_at(
+            lambda state: (state.save_state[0].ts, state.save_state[0].ys),
+            init_state,
+            replace_fn=lambda one: jnp.repeat(one, len(self.times), axis=0),
+        )
+        return self.adjoint.loop(saveat=saveat, init_state=init_state, **rest)
+
+
 class _StopWhenStalled(diffrax.PIDController):
     """Gives up once steps are lost in the rounding of t, as they are at a singularity."""
+
+    def init(self, terms: Any, t0: Any, t1: Any, y0: Any, dt0: None, *rest: Any) -> Any:
+        return super().init(terms, t0, t1, y0, jnp.full_like(t0, _FIRST_STEP), *rest)
 
     def adapt_step_size(self, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         keep, start, end, jump, state, result = super().adapt_step_size(*args, **kwargs)
@@ -141,7 +167,8 @@ class _SharedSteps(diffrax.AbstractStepSizeController):
         func: Any,
         error_order: Any,
     ) -> tuple[Any, Any]:
-        end, inner = _UNIT_ERROR.init(terms, t0, t1, y0, dt0, args, func, error_order)
+        first_step = jnp.full_like(t0, _FIRST_STEP)
+        end, inner = _UNIT_ERROR.init(terms, t0, t1, y0, first_step, args, func, error_order)
         return end, (inner, jnp.zeros(y0.shape[1], bool))
 
     def adapt_step_size(
