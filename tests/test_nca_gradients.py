@@ -27,10 +27,17 @@ def test_gradients_of_a_free_fit_match_finite_differences(special):
     expression[3] = np.nan if "gaps" in special else expression[3]
     usual = partial(results, pattern=pattern)
     truth = difference(partial(usual, **TIGHT), expression, direction)
-    near = 3e-2 if "confounded" in special else 3e-3  # what is undetermined does not settle
-    for function, accuracy in (partial(usual, **TIGHT), 1e-5), (usual, near):
+    for function, accuracy in (partial(usual, **TIGHT), 1e-5), (usual, 3e-3):
         slope = slope_along(function, expression, direction, truth)
-        assert slope == pytest.approx(truth @ truth, rel=accuracy)
+        assert slope == pytest.approx(float(truth @ truth), rel=accuracy)
+
+
+def test_undetermined_weights_have_no_say_in_an_activitys_sign():
+    expression, pattern, _ = problem(3, confounded=True)
+    usual, tight = (jn.nca.fit(expression, pattern, **options) for options in ({}, TIGHT))
+    assert np.isnan(usual.weights[:, 0]).any()
+    assert np.nansum(usual.weights[:, 0]) > 0
+    np.testing.assert_allclose(usual.activities, tight.activities, atol=0.02)
 
 
 def test_the_derivative_follows_the_chosen_shrinkage_and_leaves_held_weights_at_zero():

@@ -48,7 +48,9 @@ def present(
     # Scaling a silent regulator's activity to 1 would make a signal of rounding errors.
     audible = (effect > jitter(effect.dtype) ** 2 * (1 + chance)) | fixed
     heard = state._replace(activities=audible[:, None] * state.activities)
-    weights, activities = masked(*conventional(wiring, heard, known.activities, fixed))
+    # A weight that neither the data nor the prior pin down must not decide an activity's sign.
+    pinned = wiring.values * (shown | (prior.centre != 0))
+    weights, activities = masked(*conventional(wiring, heard, known.activities, fixed, pinned))
     weight_errors, activity_errors = masked(*errors) if errors else (None, None)
     fitted = wiring.mix(state.weights, state.activities)
     values = jnp.where(data.measured, data.values, 0)
