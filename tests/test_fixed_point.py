@@ -52,3 +52,14 @@ def test_a_batch_survives_a_zero_push_and_a_step_that_gains_nothing():
     pushes = jnp.array([[0.0, 0.0], [1e-200, 0.0], [1.0, 2.0]])
     found = jax.vmap(lambda push: jax.jvp(solved, (jnp.ones(2),), (push,))[1])(pushes)
     np.testing.assert_allclose(found, pushes @ turn)
+
+
+def test_a_solve_that_does_not_settle_gives_nan_and_spares_its_batch():
+    def solved(right):
+        """A shift takes as many steps as it has entries, unless they are all alike."""
+        return fixed_point(lambda x, right: x + right - jnp.roll(x, 1), jnp.roll(right, -1), right)
+
+    pushes = jnp.stack([jnp.ones(1200), jnp.zeros(1200).at[0].set(1)])
+    easy, hard = jax.vmap(lambda push: jax.jvp(solved, (pushes[0],), (push,))[1])(pushes)
+    np.testing.assert_allclose(easy, 1)
+    assert np.isnan(hard).all()

@@ -20,6 +20,7 @@ P = TypeVar("P")
 Vector = Float[Array, " size"]
 
 _MAX_STEPS = 1000
+_USABLE = 1e-3  # share of the residual that may be left after those
 # The solve remembers as many directions as fit in this many numbers, within these bounds.
 _ROOM, _FEWEST, _MOST = 2**19, 20, 200
 # Short of rest, a free direction seems stiff by up to this many times what the point still moves.
@@ -32,7 +33,7 @@ def fixed_point(advance: Callable[[T, P], T], point: T, parameters: P) -> T:
 
     `advance` is traced only under differentiation, and must get every traced value through its
     arguments. It need not be a contraction, but the closer it is to one, the fewer steps the
-    derivative takes; after 1,000 the best so far is used.
+    derivative takes. If 1,000 do not settle it, it is NaN.
 
     The point may be free to move in some directions, such as a scale that two factors can trade.
     Then only what those leave unchanged has a derivative. So an entry that `advance` merely passes
@@ -102,7 +103,7 @@ def _solve(operator: Callable[[Vector], Vector], right: Vector, slack: Array) ->
         left, slot = jnp.linalg.norm(residual), old.steps % memory
         return _Search(
             old.steps + 1,
-            free | ~(left > enough) | (old.steps + 1 >= _MAX_STEPS),
+            free | ~(left > enough),
             old.solution + length * direction,
             residual,
             jnp.where(jnp.abs(length) < _STALLED * left, image, divide(residual, left)),
@@ -112,4 +113,6 @@ def _solve(operator: Callable[[Vector], Vector], right: Vector, slack: Array) ->
 
     blank = jnp.zeros((memory, len(right)), right.dtype)
     first = _Search(jnp.int32(0), ~(peak > 0), jnp.zeros_like(right), right, right, blank, blank)
-    return peak * jax.lax.while_loop(lambda search: ~search.done, step, first).solution
+    end = jax.lax.while_loop(lambda now: ~now.done & (now.steps < _MAX_STEPS), step, first)
+    usable = end.done | (jnp.linalg.norm(end.residual) < _USABLE * jnp.linalg.norm(right))
+    return jnp.where(usable, peak * end.solution, jnp.nan)
