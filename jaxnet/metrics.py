@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnet.core.arrays import as_floats, divide, is_traced, require_finite
 from jaxnet.core.errors import require
-from jaxnet.core.names import places_of
+from jaxnet.core.names import places_of, require_order
 
 
 class Ranking(NamedTuple):
@@ -74,6 +74,8 @@ def score(
         skip_targets: Species whose drivers are left out, as the paper leaves out its hub's.
     """
     fit = fit if hasattr(fit, "scores") else Ranking(fit)
+    if len(fit.species):
+        require_order(truth, fit.species, "truth")
     scores, truth = as_floats(fit.scores, "scores"), as_floats(truth, "truth")
     require(
         scores.ndim == 2 and scores.shape == scores.shape[::-1] == truth.shape,

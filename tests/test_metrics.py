@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -48,6 +49,11 @@ def test_bad_input():
         jn.score(np.ones((2, 2)), np.ones((3, 3)))
     with pytest.raises(jn.InputError, match="A is not among the species"):
         jn.score(np.ones((2, 2)), np.eye(2), skip_targets=["A"])
+    ranking = jn.Ranking(np.array([[0, 1], [0, 0]]), species=("A", "B"))
+    truth = pd.DataFrame(ranking.scores, ranking.species, ranking.species)
+    assert jn.score(ranking, truth).auroc == 1
+    with pytest.raises(jn.InputError, match="in the data's order"):
+        jn.score(ranking, truth.iloc[::-1, ::-1])
 
 
 @pytest.mark.usefixtures("float32")

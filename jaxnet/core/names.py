@@ -1,14 +1,23 @@
 """Names and column headings, as people write them."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from jaxnet.core.errors import require, shortlist
 
 _SUFFIX = r"s?([ _.]?(gene)?[ _.]?(name|id|symbol)?)"
 SOURCE = rf"(source|regulator|tf|transcription[ _.]?factor|from){_SUFFIX}"
 TARGET = rf"(target|regulated|to|gene){_SUFFIX}"
+
+
+def as_text(cell: Any) -> str:
+    """A spreadsheet holds the label 7 as 7.0, and so does pandas if its column has a gap."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return str(int(cell))
+    return unicodedata.normalize("NFC", str(cell).strip())
 
 
 def find_column(header: Sequence[str], heading: str) -> int:
@@ -41,3 +50,11 @@ def places_of(wanted: Iterable[str], names: Sequence[str], what: str) -> list[in
         not unknown, f"{what}: {shortlist(unknown)} is not among the species ({shortlist(names)})."
     )
     return places
+
+
+def require_order(matrix: Any, names: Sequence[str], what: str) -> None:
+    """A DataFrame is taken by position, so its labels must not say otherwise."""
+    require(
+        all(tuple(axis) == tuple(names) for axis in getattr(matrix, "axes", ())),
+        f"A labelled {what} must have the species as rows and columns, in the data's order.",
+    )

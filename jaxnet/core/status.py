@@ -4,7 +4,7 @@ import enum
 from collections.abc import Callable
 
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array, Bool, Int
 
 from jaxnet.core.arrays import is_traced
 from jaxnet.core.errors import SolveError
@@ -41,6 +41,11 @@ _EXPLANATIONS = {
     Status.UNSETTLED: "did not converge: its rates were still moving. Try AugmentedBP",
     Status.CROWDED: "needs more than the six terms per species that it can hold. Try AugmentedBP",
 }
+
+
+def usable(status: Int[Array, "*items"]) -> Bool[Array, "*items"]:
+    """Whether an item's answer is right, or near enough to use."""
+    return (status == Status.OK) | (status == Status.INACCURATE)
 
 
 def raise_on_failure(status: Int[Array, "..."], describe: Callable[[int, str], str]) -> None:

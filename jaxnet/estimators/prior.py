@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from jaxnet.core.arrays import as_floats, is_traced
 from jaxnet.core.errors import InputError, require, shortlist
-from jaxnet.core.names import places_of
+from jaxnet.core.names import places_of, require_order
 from jaxnet.core.trajectories import Trajectories
 
 Link = tuple[str, str]
@@ -79,11 +79,7 @@ def log_weights(prior: Any, data: Trajectories) -> LogWeights | None:
     if prior is None:
         return None
     given = not isinstance(prior, Prior)
-    labels = getattr(prior, "axes", ())
-    require(
-        all(tuple(axis) == data.names for axis in labels),
-        "A labelled prior must have the species as rows and columns, in the data's order.",
-    )
+    require_order(prior, data.names, "prior")
     weights = as_floats(prior if given else prior.matrix(data), "prior")
     shape = (len(data.names),) * 2
     require(weights.shape == shape, f"prior must be a Prior, or a matrix of shape {shape}.")

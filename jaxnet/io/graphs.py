@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
-from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
+from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
 from jaxnet.core.errors import require, shortlist
 from jaxnet.estimators.fit import Fit
 from jaxnet.io.files import PathLike, atomically
+from jaxnet.io.markup import NOT_IN_XML, write_xml
 from jaxnet.kinetics.network import ReactionNetwork
 
 INTERACTIONS = {1: "activates", -1: "inhibits", 0: "affects"}
@@ -21,7 +22,7 @@ _GRAPHML_TYPES = {
     "probability": "double",
     "score": "double",
 }
-_NOT_IN_XML = re.compile(r"\A\Z|[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_NOT_IN_GRAPHML = re.compile(rf"\A\Z|{NOT_IN_XML.pattern}")
 _NOT_IN_SIF = re.compile(r"\A\Z|\A\s|\s\Z|[\x00-\x1f\ud800-\udfff]")
 
 
@@ -61,7 +62,7 @@ def write_graphml(network: Fit | ReactionNetwork, path: PathLike) -> None:
     A link has its interaction, sign, probability and score.
     """
     rule = "GraphML cannot hold a name that is empty or has a control character"
-    _refuse_names(network.species, _NOT_IN_XML, path, rule)
+    _refuse_names(network.species, _NOT_IN_GRAPHML, path, rule)
     edges = [(link, _attributes(link)) for link in called_links(network)]
     root = Element("graphml", xmlns="http://graphml.graphdrawing.org/xmlns")
     for key in edges[0][1] if edges else ():
@@ -74,9 +75,7 @@ def write_graphml(network: Fit | ReactionNetwork, path: PathLike) -> None:
         edge = SubElement(graph, "edge", source=link.source, target=link.target)
         for key, text in attributes.items():
             SubElement(edge, "data", key=key).text = text
-    indent(root)
-    with atomically(path) as draft:
-        ElementTree(root).write(draft, encoding="utf-8", xml_declaration=True)
+    write_xml(root, path)
 
 
 def write_sif(network: Fit | ReactionNetwork, path: PathLike) -> None:

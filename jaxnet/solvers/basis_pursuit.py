@@ -18,7 +18,7 @@ from jaxnet.core.arrays import (
     transposed_matmul,
 )
 from jaxnet.core.errors import require, require_count
-from jaxnet.core.status import Status, raise_on_failure
+from jaxnet.core.status import Status, raise_on_failure, usable
 from jaxnet.solvers.admm import admm
 from jaxnet.solvers.finish import Problem, Vertex, finish
 from jaxnet.solvers.support import on_support
@@ -76,7 +76,7 @@ class Solution(eqx.Module):
     @property
     def usable(self) -> Bool[Array, "*k"]:
         """Whether the value is optimal or near it. Otherwise its derivative is zero."""
-        return (self.status == Status.OK) | (self.status == Status.INACCURATE)
+        return usable(self.status)
 
 
 def basis_pursuit(

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from typing import Any
-from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
+from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
@@ -14,12 +14,12 @@ from jaxnet.core.experiment import held
 from jaxnet.core.formulas import Call, Expression, call
 from jaxnet.core.terms import Hill, Term
 from jaxnet.estimators.fit import Fit
-from jaxnet.io.files import PathLike, atomically
+from jaxnet.io.files import PathLike
+from jaxnet.io.markup import NOT_IN_XML, write_xml
 from jaxnet.kinetics.network import ReactionNetwork
 
 _SBML = "http://www.sbml.org/sbml/level3/version2/core"
 _MATHML = "http://www.w3.org/1998/Math/MathML"
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def write_sbml(model: ReactionNetwork | Fit, path: PathLike, initial: Any = None) -> None:
@@ -44,9 +44,7 @@ def write_sbml(model: ReactionNetwork | Fit, path: PathLike, initial: Any = None
         root.append(_Writer(network).model(start.tolist()))
     except InputError as error:
         raise InputError(f"Cannot write {path}: {error}.") from None
-    indent(root)
-    with atomically(path) as draft:
-        ElementTree(root).write(draft, "UTF-8", xml_declaration=True)
+    write_xml(root, path)
 
 
 def _own_start(model: ReactionNetwork | Fit, network: ReactionNetwork) -> Any:
@@ -89,7 +87,7 @@ class _Writer:
         return model
 
     def _species(self, name: str, volume: float, start: float) -> Element:
-        require(not _NOT_XML.search(name), f"XML cannot hold the name {name!r}")
+        require(not NOT_IN_XML.search(name), f"XML cannot hold the name {name!r}")
         species = Element("species", id=self.ids[name], name=name)
         species.set("compartment", self.compartments[volume])
         if name not in self.network.assigned:
@@ -104,11 +102,8 @@ class _Writer:
         return rule
 
     def _reaction(self, number: int, change: np.ndarray, rate: float, term: Term) -> Element:
-        places, species, volumes = (
-            np.flatnonzero(change),
-            self.network.species,
-            self.network.volumes,
-        )
+        species, volumes = self.network.species, self.network.volumes
+        places = np.flatnonzero(change)
         volume = volumes[places[0]]
         # The law is in amount per time, and `change` in concentrations.
         amounts = {species[i]: float(change[i] * (volumes[i] / volume)) for i in places}

@@ -2,11 +2,12 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+
+from jaxnet.core.names import as_text
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "nd", "n.d.", "-", "?", "."}
 MISSING |= {"\N{EN DASH}", "\N{EM DASH}"}
@@ -29,9 +30,7 @@ def escaped(names: Sequence[str]) -> np.ndarray:
 
 
 def clean(cell: Any) -> str:
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
-        return str(int(cell))  # a spreadsheet holds the label 7 as 7.0
-    cell = unicodedata.normalize("NFC", str(cell).strip())
+    cell = as_text(cell)
     return cell[1:] if cell.startswith("'") and _SPECIAL.match(cell) else cell
 
 

@@ -1,13 +1,12 @@
 """A DataFrame of numbers with named rows and columns."""
 
-import unicodedata
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jaxnet.core.errors import InputError, require
-from jaxnet.core.names import SOURCE, TARGET, find_column
+from jaxnet.core.names import SOURCE, TARGET, as_text, find_column
 
 _WORD = r"(gene|name|id|symbol|probe|orf|locus|feature|sample|time)s?"
 # What may head the column that names the rows.
@@ -45,12 +44,7 @@ def labelled(table: Any, what: str) -> Labelled:
 
 
 def as_texts(labels: Any) -> tuple[str, ...]:
-    def text(label: Any) -> str:
-        # One gap among numeric ids makes pandas store them all as floats.
-        whole = isinstance(label, float) and label.is_integer()
-        return "" if pd.isna(label) is True else str(int(label) if whole else label).strip()
-
-    return tuple(unicodedata.normalize("NFC", text(label)) for label in list(labels))
+    return tuple("" if pd.isna(label) is True else as_text(label) for label in list(labels))
 
 
 def _holds_names(table: pd.DataFrame) -> bool:
