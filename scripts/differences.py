@@ -25,6 +25,19 @@ def random_like(tree: Any, seed: int) -> Any:
     return jax.tree.map(lambda leaf: rng.normal(size=np.shape(leaf)).astype(leaf.dtype), tree)
 
 
+def difference(function: Callable, point: Any, direction: Any, step: float = 1e-6) -> Any:
+    """The central difference along `direction`. Arguments and results may be pytrees."""
+
+    def moved(by: float) -> Any:
+        return function(jax.tree.map(lambda x, d: x + by * d, point, direction))
+
+    return jax.tree.map(lambda a, b: (a - b) / (2 * step), moved(step), moved(-step))
+
+
+def error(found: Any, truth: Any) -> float:
+    return float(np.linalg.norm(found - truth) / np.linalg.norm(truth))
+
+
 def slope(function: Callable, mode: str, order: str) -> Callable:
     """Of `total(weights, function(x))` along a direction, summed over a batch of two or more."""
     inner, outer = (part.split() for part in order.split("D"))
@@ -49,13 +62,12 @@ def mismatches(
     """The relative error of each (mode, order). Each entry moves in proportion to its size."""
     direction = jax.tree.map(lambda x, r: np.nan_to_num(x) * r, batch, random_like(batch, 0))
 
-    def values(by: float) -> Any:
-        moved = jax.tree.map(lambda x, d: x + by * d, batch, direction)
+    def values(moved: Any) -> Any:
         return jax.tree.map(lambda *each: np.stack(each), *map(function, _items(moved)))
 
-    above, below = values(step), values(-step)
-    weights = random_like(above, 1)
-    expected = total(weights, jax.tree.map(lambda a, b: (a - b) / (2 * step), above, below))
+    change = difference(values, batch, direction, step)
+    weights = random_like(change, 1)
+    expected = total(weights, change)
     found = {way: slope(function, *way)(batch, direction, weights) for way in ways}
     return {way: float(abs(value / expected - 1)) for way, value in found.items()}
 

@@ -8,7 +8,7 @@ import gradient_cases
 import jax
 import jax.numpy as jnp
 import numpy as np
-from differences import MODES, ORDERS, mismatches
+from differences import MODES, ORDERS, difference, error, mismatches
 from reporting import header, row, timed
 from systems import KINDS, egfr_trial, experiment
 
@@ -90,9 +90,8 @@ def gradient_of_search(seeds: range) -> None:
     """TrajectoryFit, in a random direction, beside three references."""
     search, refit = gradient_cases.searched, gradient_cases.refitted
 
-    def difference(results: Callable, data: Any, direction: Any, step: float) -> list:
-        sides = (results(data.with_values(data.values + s * direction)) for s in (step, -step))
-        return [(above - below) / (2 * step) for above, below in zip(*sides, strict=True)]
+    def in_values(results: Callable, data: Any, direction: Any, step: float) -> tuple:
+        return difference(lambda v: results(data.with_values(v)), data.values, direction, step)
 
     @jax.jit
     def derivative(data: Any, end: Any, direction: Any) -> tuple:
@@ -118,8 +117,7 @@ def gradient_of_search(seeds: range) -> None:
         return jax.jit(gradient_cases.responsive)(data, search(data))
 
     def errors(found: Any, expected: Any) -> list[float]:
-        pairs = zip(found, expected, strict=True)
-        return [np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in pairs]
+        return [error(*pair) for pair in zip(found, expected, strict=True)]
 
     tables: dict[str, list] = {}
     for seed, kind in product(seeds[:3], KINDS.values()):
@@ -127,10 +125,10 @@ def gradient_of_search(seeds: range) -> None:
         data = jn.Trajectories(noisy.times, noisy.values)
         end, direction = search(data), np.random.default_rng(seed).normal(size=data.values.shape)
         still = refit(data, data, end)[0]
-        held = difference(
+        held = in_values(
             lambda d, data=data, still=still: refit(d, data, still)[1], data, direction, 1e-6
         )
-        fine, coarse = (difference(whole, data, direction, step) for step in (1e-6, 3e-3))
+        fine, coarse = (in_values(whole, data, direction, step) for step in (1e-6, 3e-3))
         reported = derivative(data, end, direction)
         comparisons = {
             "at the held structure's optimum": errors(derivative(data, still, direction), held),

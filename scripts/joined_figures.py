@@ -1,13 +1,13 @@
 """Derivatives of the NCA fit, and EGFR seen only through mixed readouts."""
 
 import resource
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from differences import difference, error
 from mixtures import likeness, mixture, wiring
 from reporting import header, row, timed
 
@@ -51,15 +51,6 @@ def problem(
 def results(expression: Any, pattern: Any, **options: Any) -> jax.Array:
     fit = jn.nca.fit(expression, pattern, **options)
     return jnp.nan_to_num(jnp.concatenate([getattr(fit, name).ravel() for name in RESULTS]))
-
-
-def difference(function: Callable, point: Any, direction: Any, step: float = 1e-6) -> np.ndarray:
-    ahead, behind = (function(point + sign * step * direction) for sign in (1, -1))
-    return np.asarray(ahead - behind) / (2 * step)
-
-
-def error(found: Any, truth: Any) -> float:
-    return float(np.linalg.norm(found - truth) / np.linalg.norm(truth))
 
 
 def errors(expression: Any, pattern: Any, direction: Any, options: dict[str, Any]) -> list[float]:

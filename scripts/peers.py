@@ -32,9 +32,9 @@ def simulate_with_scipy(
         inputs[: len(names), place] = [model.species.index(name) for name in names]
         if term.factors[0].half:
             saturating.append(place)
-            halves.append([term.factors[0].half])
+            halves.append(term.factors[0].half)
     matrix = sparse.csr_array(model.stoichiometry * np.asarray(model.rates))
-    state, halves = np.ones((size + 1, runs)), np.array(halves)
+    state, halves = np.ones((size + 1, runs)), np.reshape(halves, (-1, 1))
 
     def field(_: float, flat: np.ndarray) -> np.ndarray:
         state[:size] = flat.reshape(size, runs)

@@ -18,12 +18,18 @@ def timed(work: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[float, A
 def header(*titles: str) -> None:
     print()
     row(*titles)
-    print("|" + "---|" * len(titles))
+    print("|" + "---|" * len(titles), flush=True)
 
 
 def row(*cells: Any) -> None:
-    texts = (cell if isinstance(cell, str) else f"{cell:.3g}" for cell in cells)
-    print("| " + " | ".join(texts) + " |", flush=True)
+    print("| " + " | ".join(map(_text, cells)) + " |", flush=True)
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell
+    rounded = float(f"{cell:.3g}")
+    return f"{rounded:,.0f}" if 1000 <= abs(rounded) < 1e9 else f"{cell:.3g}"
 
 
 def public_data() -> Path | None:

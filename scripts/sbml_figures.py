@@ -61,7 +61,7 @@ def _compare(path: Path, seed: int) -> None:
     plan = plan_runs(model, 0.5, None)
     starts, window = plan.starts(_RUNS, key=jax.random.key(seed)), plan.window
     starts, times = np.asarray(starts), np.linspace(0, window, _SAMPLES)
-    exact = _with_roadrunner(load_runner(path, model.species, 1e-12), model, starts[:10], times)
+    exact = simulate_runner(load_runner(path, model.species, 1e-12), model, starts[:10], times)
     peaks = np.abs(exact).max(axis=1, keepdims=True).clip(1e-300)
 
     def error(values: Any) -> float:
@@ -74,12 +74,12 @@ def _compare(path: Path, seed: int) -> None:
             first, _ = timed(jn.simulate, own, starts, times)
             warm, result = timed(jn.simulate, own, starts, times)
         runner = load_runner(path, model.species, tolerance)
-        theirs, values = timed(_with_roadrunner, runner, model, starts, times)
+        theirs, values = timed(simulate_runner, runner, model, starts, times)
         figures = error(result.values), first, warm, error(values), theirs
         row(path.stem, len(model.species), f"{window:g}", dtype.__name__, *figures)
 
 
-def _with_roadrunner(
+def simulate_runner(
     runner: Any, model: jn.ReactionNetwork, starts: np.ndarray, times: np.ndarray
 ) -> np.ndarray:
     free = [(i, f"[{name}]") for i, name in enumerate(model.species) if name not in model.assigned]

@@ -119,14 +119,14 @@ def real_series(seeds: Sequence[int]) -> None:
     print(fit.reason, fit.equations(digits=2), fit.links, sep="\n")
 
 
-def forest(values: np.ndarray, trees: int) -> np.ndarray:
+def forest(values: np.ndarray, trees: int, targets: int | None = None) -> np.ndarray:
     """The method of dynGENIE3: a random forest for each gene's rate of production."""
     from sklearn.ensemble import RandomForestRegressor
 
     before, after = (part.reshape(-1, values.shape[2]) for part in (values[:, :-1], values[:, 1:]))
     production = (after - before) / TIMES[1] + 0.02 * before
     model = RandomForestRegressor(trees, max_features="sqrt", random_state=0)
-    return np.array([model.fit(before, target).feature_importances_ for target in production.T])
+    return np.array([model.fit(before, y).feature_importances_ for y in production.T[:targets]])
 
 
 def step_speed(seeds: Sequence[int]) -> None:
