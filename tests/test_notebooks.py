@@ -1,27 +1,14 @@
 """Each notebook runs at the small size that its "For a quick look" comment gives."""
 
-import json
-import re
-from pathlib import Path
-
-import matplotlib.pyplot as plt
 import pytest
-
-NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+from examples import WITH_NOTEBOOKS, check_example, code_of, name_of
 
 
 @pytest.mark.usefixtures("float32")
 @pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_notebook_runs(path, capsys, tmp_path, monkeypatch):
+@pytest.mark.parametrize("path", WITH_NOTEBOOKS, ids=name_of)
+def test_notebook_runs(path, capsys, tmp_path, monkeypatch, request):
+    if "JAXNET_DATA" in code_of(path):
+        monkeypatch.setenv("JAXNET_DATA", str(request.getfixturevalue("public_data").resolve()))
     monkeypatch.chdir(tmp_path)
-    plt.switch_backend("agg")
-    scope = {}
-    for cell in json.loads(path.read_text("utf-8"))["cells"]:
-        if cell["cell_type"] == "code":
-            source = "".join(cell["source"])
-            exec(source.replace("# For a quick look: ", ""), scope)
-    plt.close("all")
-    printed = capsys.readouterr().out
-    assert printed
-    assert not re.search(r"\bnan\b", printed)
+    check_example(path, capsys)
