@@ -1,5 +1,7 @@
+import gc
 import json
 import os
+import tempfile
 from pathlib import Path
 
 import jax
@@ -10,10 +12,15 @@ jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
-
+gc.set_threshold(100_000)  # by default, collections take a tenth of the time
 
 SLOW_FILES = [
     "cli",
+    "notebooks",
+    "cuda_export",
+    "simulation",
+    "study_store",
+    "step_regression",
     "docs",
     "gradients",
     "trajectory_networks",
@@ -22,6 +29,16 @@ SLOW_FILES = [
     "experiments",
 ]
 COMPUTING_FILES = ["docs", "trajectory_networks", "trajectory_fit", "paper", "study_store"]
+
+
+def pytest_configure(config):
+    """A run's workers and subprocesses share what they compile."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        folder = tempfile.TemporaryDirectory()
+        config.add_cleanup(folder.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
+    jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
 def pytest_collection_modifyitems(items):
@@ -60,6 +77,7 @@ def release_compiled_programs():
     # Each takes hundreds of memory maps, and Linux allows a process 65,530.
     yield
     jax.clear_caches()
+    gc.collect()
 
 
 @pytest.fixture

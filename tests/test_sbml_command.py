@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 
@@ -17,7 +16,6 @@ def test_simulate_chooses_starts_and_a_window_and_says_so(tmp_path):
     result = subprocess.run(
         [sys.executable, "-c", "from jaxnet.cli import main; main()", *line.split()],
         cwd=tmp_path,
-        env=os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")},
         capture_output=True,
         text=True,
     )

@@ -178,7 +178,7 @@ run(small(), {str(tmp_path)!r})""",
         with pytest.raises(jn.InputError, match="different study"):
             run(small(seed=4), tmp_path)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("jaxnet.studies.run.announce", lambda _: first.kill())
+            patch.setattr("jaxnet.studies.run.inform", lambda _: first.kill())
             results = run(small(), tmp_path, progress=lambda _: None)
     finally:
         first.terminate()

@@ -8,13 +8,16 @@ from typer import Argument, Option
 
 import jaxnet as jn
 from jaxnet.cli import nca
-from jaxnet.cli.display import say, show_scores
+from jaxnet.cli.display import show_scores
 from jaxnet.cli.options import Noise, Seed
 from jaxnet.cli.reconstruct import reconstruct
-from jaxnet.cli.runtime import computing, require_outputs, start_jax
+from jaxnet.cli.runtime import computing, require_outputs, require_picture, start_jax
 from jaxnet.cli.simulate import simulate
 from jaxnet.cli.study import study
-from jaxnet.core.errors import require
+from jaxnet.core.console import inform, say
+from jaxnet.core.errors import MissingExtraError
+
+_DEMO_PICTURE = Path("jaxnet-demo.png")
 
 app = typer.Typer(
     help="Infer networks from noisy trajectories, and hidden regulators from expression data.",
@@ -30,15 +33,18 @@ app.add_typer(nca.app, name="nca")
 def demo(
     noise: Noise = 0.15,
     seed: Seed = 0,
-    out: Annotated[Path, Option(help="The picture to save.")] = Path("jaxnet-demo.png"),
+    out: Annotated[
+        Path | None, Option(help=f"The picture: by default {_DEMO_PICTURE}, with the plot extra.")
+    ] = None,
 ) -> None:
     """Simulate the EGFR network, reconstruct it, and compare the result with the truth."""
     data_key, fit_key = start_jax(seed, keys=2)
     from jaxnet.kinetics.egfr import HUB
 
-    plot = jn.plot  # a missing extra should stop it now, not at the end
-    require(out.suffix.lower() == ".png", f"--out must name a .png file, not {out}.")
-    require_outputs([out])
+    if out:
+        require_picture(out)
+    picture = out or _DEMO_PICTURE
+    require_outputs([picture])
     model = jn.egfr()
     with computing(f"Simulating 100 runs of EGFR, 25 samples each, with {noise:.0%} noise"):
         exact = jn.egfr_data(key=data_key, noise=noise)
@@ -61,8 +67,11 @@ def demo(
     for species in ("Ra", "RPL", "Shc"):
         say(f"  true   {model.equations([species], digits=3)}")
         say(f"  found  {best.equations([species], digits=3)}\n")
-    plot.save(plot.overview(data, best, model.links, scores), out)
-    say(f"Saved {out}")
+    try:
+        jn.plot.save(jn.plot.overview(data, best, model.links, scores), picture)
+        say(f"Saved {picture}")
+    except MissingExtraError as error:
+        inform(f"No picture was saved. {error}")
 
 
 app.command()(simulate)

@@ -1,15 +1,15 @@
-"""Results go to standard output; progress, notes and errors to standard error."""
+"""Fits, scores and progress as the commands show them."""
 
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
 import jaxnet as jn
+from jaxnet.core.console import inform, messages, say
 
 if TYPE_CHECKING:
     from jaxnet.estimators.fit import Fit
@@ -20,28 +20,19 @@ if TYPE_CHECKING:
 _EQUATIONS_SHOWN = 30
 _CELLS_SHOWN = 200
 
-# Without markup, a species called [Ca] prints as itself.
-_results = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-_messages = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
-say = _results.print
-
-
-def inform(message: str) -> None:
-    _messages.print(message)
-
 
 def complain(message: str) -> None:
-    _messages.print(f"Error: {message}", style="red")
+    inform(f"Error: {message}", style="red")
 
 
 @contextmanager
 def progress(activity: str) -> Iterator[None]:
-    if not _messages.is_terminal:
+    if not messages.is_terminal:
         inform(f"{activity}...")
         yield
         return
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
-    with Progress(*columns, console=_messages) as display:
+    with Progress(*columns, console=messages) as display:
         task = display.add_task(activity, total=1)
         yield
         display.advance(task)

@@ -1,6 +1,5 @@
 """The commands of Network Component Analysis."""
 
-import importlib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,9 +7,9 @@ import typer
 from typer import Argument, Option
 
 import jaxnet as jn
-from jaxnet.cli.display import inform, say
 from jaxnet.cli.options import Seed
-from jaxnet.cli.runtime import computing, require_outputs, start_jax
+from jaxnet.cli.runtime import computing, require_outputs, require_picture, start_jax
+from jaxnet.core.console import inform, say
 from jaxnet.core.errors import require
 
 app = typer.Typer(
@@ -38,7 +37,9 @@ def check(
 ) -> None:
     """Tell which regulators can be recovered, and what would cure the others."""
     start_jax()
-    require_outputs([path for path in (out, _picture(plot)) if path], inputs=[network])
+    if plot:
+        require_picture(plot)
+    require_outputs([path for path in (out, plot) if path], inputs=[network])
     pattern = _read_network(network, where)
     with computing("Checking"):
         decomposition = jn.nca.decompose(pattern, samples)
@@ -85,8 +86,10 @@ def fit(
     require(out.is_dir() or not out.exists(), f"--out must name a folder, but {out} is a file.")
     made = next((folder for folder in reversed((out, *out.parents)) if not folder.exists()), None)
     results = [made] if made else [out / name for name in RESULT_FILES]
-    if _picture(plot) and plot and not (made and plot.parent == out):
-        results.append(plot)
+    if plot:
+        require_picture(plot)
+        if not (made and plot.parent == out):
+            results.append(plot)
     require_outputs(results, [expression, network])
     pattern = _read_network(network, where)
     with computing("Reading the expression"):
@@ -132,13 +135,3 @@ def _read_network(path: Path, where: list[str] | None) -> Any:
     else:
         inform("The network has no signs.")
     return pattern
-
-
-def _picture(path: Path | None) -> Path | None:
-    """Refuses now what would fail at the end: another format, or a missing extra."""
-    if path:
-        require(
-            path.suffix.lower() in (".png", ".svg", ".pdf"), f"Cannot save a picture as {path}."
-        )
-        importlib.import_module("jaxnet.plot")
-    return path

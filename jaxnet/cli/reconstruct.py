@@ -9,9 +9,10 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import jaxnet as jn
-from jaxnet.cli.display import inform, say, show_fit
+from jaxnet.cli.display import show_fit
 from jaxnet.cli.options import PICTURES, MethodName, Seed
-from jaxnet.cli.runtime import computing, require_outputs, start_jax
+from jaxnet.cli.runtime import computing, require_outputs, require_picture, start_jax
+from jaxnet.core.console import inform, say
 from jaxnet.core.errors import InputError, require, shortlist
 
 _OUT = (
@@ -93,8 +94,8 @@ def _knowledge(species: Sequence[str], prior: Path | None, regulators: Path | No
 def _writer(path: Path, method: MethodName) -> Callable[[Any, Path], None]:
     ending = path.suffix.lower()
     if ending in PICTURES:
-        plot = jn.plot  # a missing extra should stop it now, not at the end
-        return lambda fit, path: plot.save(plot.network(fit), path)
+        require_picture(path)
+        return lambda fit, path: jn.plot.save(jn.plot.network(fit), path)
     if ending in (".xml", ".sbml"):
         require(method != MethodName.correlation, f"Correlation fits no equations for {path}.")
         return jn.io.write_sbml

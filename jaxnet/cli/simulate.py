@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import jaxnet as jn
-from jaxnet.cli.display import inform
 from jaxnet.cli.options import Noise, NoiseKind, Seed
 from jaxnet.cli.runtime import computing, require_outputs, start_jax
+from jaxnet.core.console import inform
 from jaxnet.core.errors import require
 
 if TYPE_CHECKING:

@@ -1,5 +1,6 @@
 """The study command."""
 
+import importlib
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,9 +10,10 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import jaxnet as jn
-from jaxnet.cli.display import inform, say, show_summary
-from jaxnet.cli.options import PICTURES, Dtype, MethodName, NoiseKind, Seed
-from jaxnet.cli.runtime import plain_memory_errors, require_outputs, start_jax
+from jaxnet.cli.display import show_summary
+from jaxnet.cli.options import Dtype, MethodName, NoiseKind, Seed
+from jaxnet.cli.runtime import plain_memory_errors, require_outputs, require_picture, start_jax
+from jaxnet.core.console import inform, say
 from jaxnet.core.errors import InputError, SolveError, require
 
 _SET = "Values to try for a method's setting, such as random_terms=500,2500. May be repeated."
@@ -67,10 +69,12 @@ def study(
     names = _parsed(method, "--method", _named(MethodName), ", ".join(MethodName))
     _one_device_per_core()
     start_jax()
-    figures = jn.plot if plot else None  # a missing extra should stop it now, not at the end
-    require(not plot or plot.suffix.lower() in PICTURES, f"--plot must end in one of {PICTURES}.")
-    if plot and plot.parent.resolve() != out.resolve():
-        require_outputs([plot])
+    if plot:
+        require_picture(plot)
+        if plot.parent.resolve() != out.resolve():
+            require_outputs([plot])
+    if scheduler:
+        importlib.import_module("jaxnet.studies.cluster")  # a missing extra leaves no folder
     plan = jn.Study(
         model=models or "egfr",
         method={name.value: name.build() for name in names},
@@ -97,8 +101,8 @@ def study(
     say(f"Saved {out / 'results.csv'} and {out / 'summary.csv'}")
     if sum(results.failures.values()) == len(results.table):
         raise SolveError("Every trial failed.")
-    if figures and plot:
-        figures.save(figures.study(results), plot)
+    if plot:
+        jn.plot.save(jn.plot.study(results), plot)
         say(f"Saved {plot}")
 
 

@@ -1,7 +1,9 @@
 """The errors that jaxnet raises on purpose."""
 
 import dataclasses
+import sys
 from collections.abc import Sequence
+from importlib.metadata import requires
 from numbers import Integral
 from typing import Any
 
@@ -22,9 +24,12 @@ class MissingExtraError(JaxnetError, ImportError):
     """An optional dependency is not installed."""
 
     def __init__(self, extra: str) -> None:
-        # The name jaxnet on PyPI belongs to another package, so the hint gives a path.
+        # The extra's own packages, since a user may have no checkout, and the name jaxnet on PyPI
+        # belongs to another package.
+        entries = (entry.partition(";") for entry in requires("jaxnet") or ())
+        packages = " ".join(f'"{name}"' for name, _, marker in entries if extra in marker)
         super().__init__(
-            f"This needs the {extra} extra. In the jaxnet checkout, run: pip install '.[{extra}]'"
+            f'This needs the {extra} extra. Run: "{sys.executable}" -m pip install {packages}'
         )
 
 

@@ -7,11 +7,10 @@ from datetime import timedelta
 from typing import NamedTuple
 
 import rich.progress
-from rich.console import Console
+
+from jaxnet.core.console import inform, messages
 
 _SECONDS_PER_LINE = 10  # in a log
-
-_messages = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 
 class Progress(NamedTuple):
@@ -38,10 +37,6 @@ class Progress(NamedTuple):
 Report = Callable[[Progress], None]
 
 
-def announce(message: str) -> None:
-    _messages.print(message)
-
-
 @contextmanager
 def reporter(progress: bool | Report) -> Iterator[Report]:
     """A bar on a terminal or in a notebook, and otherwise a line now and then."""
@@ -49,9 +44,9 @@ def reporter(progress: bool | Report) -> Iterator[Report]:
         yield progress
     elif not progress:
         yield lambda _: None
-    elif _messages.is_terminal or _messages.is_jupyter:
+    elif messages.is_terminal or messages.is_jupyter:
         columns = rich.progress.SpinnerColumn(), rich.progress.BarColumn(), "{task.description}"
-        with rich.progress.Progress(*columns, console=_messages, refresh_per_second=4) as bar:
+        with rich.progress.Progress(*columns, console=messages, refresh_per_second=4) as bar:
             task = bar.add_task("")
             yield lambda p: bar.update(task, description=str(p), completed=p.done, total=p.total)
     else:
@@ -60,7 +55,7 @@ def reporter(progress: bool | Report) -> Iterator[Report]:
         def log(state: Progress) -> None:
             nonlocal due
             if time.monotonic() >= due or state.done == state.total:
-                announce(str(state))
+                inform(str(state))
                 due = time.monotonic() + _SECONDS_PER_LINE
 
         yield log

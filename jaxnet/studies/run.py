@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from jaxnet.core.console import inform
 from jaxnet.core.errors import require, require_count
 from jaxnet.io.files import PathLike
 from jaxnet.studies.backlog import Backlog, Finished
 from jaxnet.studies.devices import OK, run_batch
-from jaxnet.studies.progress import Report, announce, reporter
+from jaxnet.studies.progress import Report, reporter
 from jaxnet.studies.results import StudyResults, write_tables
 from jaxnet.studies.store import Store, joined, opened
 from jaxnet.studies.study import Grid, Study
@@ -42,7 +43,7 @@ def run_study(
     require_count(width, "width")
     grid, path = study.grid(), None if folder is None else Path(folder)
     labels = [cell.labels for cell in grid.cells]
-    with opened(path, grid.identity, labels, announce if progress else lambda _: None) as store:
+    with opened(path, grid.identity, labels, inform if progress else lambda _: None) as store:
         backlog = _backlog(grid, study.repeats, store, width)
         if backlog:
             with reporter(progress) as report:
