@@ -12,9 +12,8 @@ from typing import Any, ClassVar
 import diffrax
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
-
-from jaxnet.core.generic import generic
 
 _SIZE = 10.0  # of the disturbance, in atol / rtol: by default a tenth of each species' scale
 _KICK = 0.1  # in atol, at each step, so that no mode dies out and then grows unnoticed
@@ -36,7 +35,7 @@ class Probed(diffrax.AbstractAdaptiveSolver):
         return self.solver.order(terms)
 
     def init(self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any) -> Array:
-        return self._nudge * _SIZE / self.rtol
+        return _arbitrary(y0) * _SIZE * self.atol / self.rtol
 
     def func(self, terms: Any, t0: Any, y0: Any, args: Any) -> Any:
         return self.solver.func(terms, t0, y0, args)
@@ -54,14 +53,8 @@ class Probed(diffrax.AbstractAdaptiveSolver):
         )
         allowed = self.atol + self.rtol * jnp.maximum(jnp.abs(y0), jnp.abs(y1))
         its_error *= allowed / (allowed + self.rtol * jnp.abs(probe))
-        probe += _KICK * self._nudge
+        probe += _KICK * _arbitrary(y0) * self.atol
         return y1, jnp.maximum(jnp.abs(error), jnp.abs(its_error)), dense, probe, result
-
-    @property
-    def _nudge(self) -> Array:
-        """Of about `atol`, with no pattern that a network's symmetry could share."""
-        shape = len(self.atol), *(1,) * (self.atol.ndim - 1)
-        return generic(shape, self.atol.dtype, 0) * self.atol
 
 
 class Replay(diffrax.AbstractStepSizeController):
@@ -82,3 +75,10 @@ class Replay(diffrax.AbstractStepSizeController):
 
 def resting_unless(moves: Bool[Array, "*runs"], field: Callable[[Array], Array], y: Array) -> Array:
     return jnp.where(moves[None], field(y), 0)
+
+
+def _arbitrary(like: Float[Array, "species *runs"]) -> Array:
+    """Of about 1, with no pattern that a network's symmetry could share."""
+    rng = np.random.default_rng(0)
+    values = rng.uniform(0.5, 1.5, len(like)) * rng.choice([-1, 1], len(like))
+    return jnp.expand_dims(jnp.asarray(values, like.dtype), range(1, like.ndim))

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int, UInt32
 
-from jaxnet.core.generic import scramble
+from jaxnet.nca.algebra.generic import scramble
 
 Words = UInt32[Array, "rows words"]
 

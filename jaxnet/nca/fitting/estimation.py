@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxnet.core.arrays import choose, fall_back, in_turn, is_traced
-from jaxnet.core.generic import generic
+from jaxnet.nca.algebra.generic import generic
 from jaxnet.nca.algebra.wiring import Expression, Weights, Wiring, jitter
 from jaxnet.nca.fitting.alternation import Solved, alternate, at_rest
 from jaxnet.nca.fitting.convention import oriented

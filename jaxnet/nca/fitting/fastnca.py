@@ -10,7 +10,7 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Int
 
 from jaxnet.core.arrays import divide, matmul, norm
-from jaxnet.core.generic import generic
+from jaxnet.nca.algebra.generic import generic
 from jaxnet.nca.algebra.wiring import Expression, Weights, Wiring
 
 # Small networks have no genes to spare, so they need an exact start, and can afford one.

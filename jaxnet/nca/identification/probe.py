@@ -18,7 +18,7 @@ from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, Bool
 
 from jaxnet.core.arrays import divide, is_traced
-from jaxnet.core.generic import generic
+from jaxnet.nca.algebra.generic import generic
 from jaxnet.nca.algebra.wiring import Activities, Expression, Weights, Wiring
 from jaxnet.nca.inputs.pattern import Pattern
 
