@@ -184,6 +184,13 @@ def test_failure_raises_or_sets_the_status(data):
     assert len(fit.undetermined) == 5
 
 
+def test_a_far_guess_ends_at_the_truth_or_says_that_it_failed(data, fit):
+    fast, slow = (GUESS.with_rates(GUESS.rates.at[:4].multiply(by)) for by in (1e3, 1e-5))
+    np.testing.assert_allclose(calibrate(data, fast).values, fit.values, rtol=0.01)
+    with pytest.raises(jn.SolveError, match="stuck"):
+        calibrate(data, slow)
+
+
 def test_design_sees_the_same_information(data, fit):
     arguments = of_rates(fit), align(fit.model, data), fit.starts, fit.estimated, STIFF
     found, solved = eqx.filter_jit(information)(*arguments)
@@ -273,3 +280,5 @@ def test_a_control_without_enzyme_and_a_rule_that_starts_undefined(key):
     fit = jn.calibrate(guess, data, fixed=jnp.array([1]), starts={"C": 0, "P": 0})
     np.testing.assert_allclose(fit.rates, model.rates, rtol=0.1)
     np.testing.assert_array_equal(fit.starts[:, 0], [0.5, 0.5, 0])
+    assert np.isnan(fit.fitted.values[:, 0, -1]).all()
+    np.testing.assert_allclose(fit.fitted.values[:2, 1:, -1], clean.values[:2, 1:, -1], atol=0.03)

@@ -103,11 +103,15 @@ def _calibrate(problem: Problem, guesses: Float[Array, "tries free"], limit: Arr
     chosen = jnp.argmin(tries.deviance + TIE * (tries.status != Status.OK))
     best: _Try = jax.tree.map(lambda leaf: leaf[chosen], tries)
     parameters, runs = problem.parameters, problem.runs
-    status = jnp.where(_faulty(problem), Status.NOT_FINITE, best.status)
-    lost = (status == Status.NOT_FINITE) | (status == Status.DIVERGED)
-
     covariance, confounded = best.uncertainty
     errors = jnp.where(jnp.diag(confounded), jnp.inf, jnp.sqrt(jnp.diag(covariance)))
+    patterned = streaky(runs, best.weights.scores(runs, best.states))
+    # Far from the truth, rates cease to matter: all is over at once, or nothing happens at all.
+    stranded = (best.status == Status.OK) & patterned.any() & jnp.all(best.reach * errors >= 1)
+    status = jnp.where(stranded, Status.INACCURATE, best.status)
+    status = jnp.where(_faulty(problem), Status.NOT_FINITE, status)
+    lost = (status == Status.NOT_FINITE) | (status == Status.DIVERGED)
+
     deviances = jnp.nan_to_num(tries.deviance - tries.deviance.min(), nan=jnp.inf, posinf=jnp.inf)
     apart = jnp.abs(tries.point.logs - best.point.logs[None]) > 1.5 * best.reach * errors[None]
     model = parameters.at(jnp.where(lost, jnp.nan, best.point.logs))
@@ -119,7 +123,7 @@ def _calibrate(problem: Problem, guesses: Float[Array, "tries free"], limit: Arr
 
     fitted = Trajectories(
         runs.times,
-        best.states,
+        model.complete(best.states),  # in which an undefined rule is no longer 0
         model.species,
         inputs=[model.species[place] for place in runs.inputs],
         clamped=runs.clamped,
@@ -136,11 +140,11 @@ def _calibrate(problem: Problem, guesses: Float[Array, "tries free"], limit: Arr
         starts=model.complete(problem.starts.at(best.point.shifts)),
         estimated=problem.starts.unit > 0,
         fitted=fitted.with_values(
-            jnp.where(jnp.isnan(fitted.run_times)[..., None], jnp.nan, best.states)
+            jnp.where(jnp.isnan(fitted.run_times)[..., None], jnp.nan, fitted.values)
         ),
         noise=runs.scale * jnp.sqrt(divide(relative.sum((0, 1), where=runs.measured), counts)),
         weights=best.weights,
-        streaky=streaky(runs, best.weights.scores(runs, best.states)),
+        streaky=patterned,
         deviances=deviances,
         steps=best.steps,
         status=status,

@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnet.calibration.orthogonal import eliminate, triangle
 from jaxnet.calibration.parameters import Parameters
-from jaxnet.calibration.runs import Runs, Samples, Starts
+from jaxnet.calibration.runs import Aligned, Samples, Starts
 from jaxnet.calibration.weights import Weights
 from jaxnet.core.arrays import matmul, on_cpu
 from jaxnet.kinetics.simulation import Integrator
@@ -33,7 +33,7 @@ class Point(NamedTuple):
 
 class Problem(NamedTuple):
     parameters: Parameters
-    runs: Runs
+    runs: Aligned
     starts: Starts
     solver: Integrator
 

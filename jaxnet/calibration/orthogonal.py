@@ -37,7 +37,8 @@ def _factors(table: Table) -> tuple[Table, Table]:
 def _cholesky(gram: Array) -> tuple[Array, Array]:
     """The upper factor and its inverse, for a diagonal of at most 1.
 
-    By elimination on [gram, I], as LAPACK's threads make small solves crawl on a busy machine.
+    By elimination on [gram, I]. LAPACK's threads make small factorisations and solves hundreds of
+    times slower on a busy machine, and its Cholesky gives NaN where rounding spoils a pivot.
     """
     size = gram.shape[-1]
     eye = jnp.broadcast_to(jnp.eye(size, dtype=gram.dtype), gram.shape)

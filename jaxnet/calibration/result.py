@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from jaxnet.calibration.parameters import Parameters
 from jaxnet.calibration.weights import Weights
 from jaxnet.core.arrays import is_traced
-from jaxnet.core.errors import require, shortlist
+from jaxnet.core.errors import require_single, shortlist
 from jaxnet.core.status import Status
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.kinetics.network import ReactionNetwork
@@ -32,7 +32,7 @@ class Calibration(eqx.Module):
         ambiguous: Whether another try fits as well, with a clearly different value.
         starts: Each run's state at its first time, in the model's order of species.
         estimated: Which of those were fitted, and not given.
-        fitted: The model's trajectories, for all its species.
+        fitted: The model's trajectories, for all its species. NaN where a rule is undefined.
         noise: Each species' root mean square noise, or 0 if it was not measured.
         streaky: Whether a species' residuals show a pattern.
         deviances: -2 log(likelihood) of each try, less the lowest. Infinite if it diverged.
@@ -132,7 +132,7 @@ class Calibration(eqx.Module):
         return [note for note in notes if note]
 
     def require_single(self) -> None:
-        require(self.status.ndim == 0, "This is a batch of fits; index it with jax.tree.map.")
+        require_single(self.status.ndim == 0, "fits")
 
     @property
     def _margins(self) -> Float[Array, "names"]:
@@ -157,7 +157,8 @@ FAILURES = {
     Status.DIVERGED: "cannot begin: the model diverges, or needs more steps than its solver "
     "allows, from these rates and starts. Give a better guess, or more `tries`",
     Status.STEP_LIMIT: "did not converge. Give a better guess, more `tries` or more `max_steps`",
-    Status.INACCURATE: "got stuck short of an optimum. Use float64, a better guess or more `tries`",
+    Status.INACCURATE: "got stuck short of an optimum. Give a better guess or more `tries`, or use "
+    "float64",
 }
 
 

@@ -14,25 +14,29 @@ from jaxnet.core.errors import require, shortlist
 from jaxnet.core.experiment import held
 from jaxnet.core.names import distinct, places_of
 from jaxnet.core.status import Status
-from jaxnet.core.trajectories import Trajectories
+from jaxnet.core.trajectories import Trajectories, require_trajectories
+from jaxnet.estimators.preparation import prepare
 from jaxnet.kinetics.network import ReactionNetwork
 from jaxnet.kinetics.simulation import Integrator, simulate
 
 Samples = Float[Array, "runs samples species"]
 
 
-class Runs(eqx.Module):
+class Aligned(eqx.Module):
+    """Measured or planned runs, with a column for each of the model's species."""
+
     times: Float[Array, "*runs samples"]
     values: Samples  # NaN where nothing is known
     measured: Bool[Array, "runs samples species"]  # inputs and clamps are exact, and do not count
     clamped: Bool[Array, "runs species"] | None
     scale: Float[Array, "species"]  # a run's typical peak
+    signed: Bool[Array, "species"]  # not a concentration
     inputs: tuple[int, ...] = eqx.field(static=True)
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, members: Int[Array, "members"]) -> "Runs":
+    def take(self, members: Int[Array, "members"]) -> "Aligned":
         return dataclasses.replace(
             self,
             times=self.times if self.times.ndim == 1 else self.times[members],
@@ -74,8 +78,8 @@ class Starts(eqx.Module):
         return self.guess + self.unit * jnp.where(self.by_factor, jnp.expm1(shifts), shifts)
 
 
-def align(model: ReactionNetwork, data: Trajectories) -> Runs:
-    require(isinstance(data, Trajectories), "data must be jaxnet.Trajectories(times, values).")
+def align(model: ReactionNetwork, data: Trajectories) -> Aligned:
+    require_trajectories(data)
     require(
         data.perturbed is None,
         "The model cannot follow a perturbation whose targets are unknown. Describe it as an "
@@ -92,7 +96,9 @@ def align(model: ReactionNetwork, data: Trajectories) -> Runs:
 
 
 @eqx.filter_jit
-def _aligned(data: Trajectories, places: np.ndarray, count: int, inputs: tuple[int, ...]) -> Runs:
+def _aligned(
+    data: Trajectories, places: np.ndarray, count: int, inputs: tuple[int, ...]
+) -> Aligned:
     def widened(array: Array, fill: Any) -> Array:
         return jnp.full((*array.shape[:-1], count), fill, array.dtype).at[..., places].set(array)
 
@@ -102,7 +108,10 @@ def _aligned(data: Trajectories, places: np.ndarray, count: int, inputs: tuple[i
     scale = jnp.nanmean(jnp.nanmax(jnp.abs(values), axis=1), axis=0)
     usual = jnp.nan_to_num(jnp.exp(jnp.log(scale).mean(where=scale > 0)), nan=1)
     clamped = None if data.clamped is None else widened(data.clamped, False)
-    return Runs(data.times, values, measured, clamped, jnp.where(scale > 0, scale, usual), inputs)
+    scale = jnp.where(scale > 0, scale, usual)
+    # `prepare` says nothing of a constant, which is no concentration either if it is negative.
+    signed = widened(prepare(data).findings.signed, False) | (jnp.nanmax(values, (0, 1)) < 0)
+    return Aligned(data.times, values, measured, clamped, scale, signed, inputs)
 
 
 def by_species(
@@ -124,7 +133,7 @@ def by_species(
     return default
 
 
-def first_starts(model: ReactionNetwork, runs: Runs, given: Any) -> Starts:
+def first_starts(model: ReactionNetwork, runs: Aligned, given: Any) -> Starts:
     known = jnp.full(runs.imposed.shape, jnp.nan, runs.values.dtype)
     if model.initial is not None:
         known = jnp.where(runs.measured.any(axis=(0, 1))[None], known, model.initial[None])
@@ -132,17 +141,15 @@ def first_starts(model: ReactionNetwork, runs: Runs, given: Any) -> Starts:
 
 
 @eqx.filter_jit
-def _starts(model: ReactionNetwork, runs: Runs, known: Array) -> Starts:
+def _starts(model: ReactionNetwork, runs: Aligned, known: Array) -> Starts:
     known = jnp.where(runs.imposed, held(runs.values)[:, 0], known).at[:, model.ruled].set(0)
     values = jnp.where(runs.measured, runs.values, jnp.nan)
     first, scale = held(values)[:, 0], runs.scale
-    low, high = jnp.nanmin(values, axis=(0, 1)), jnp.nanmax(values, axis=(0, 1))
-    signed = -low > jnp.abs(high) / 2
-    usual = scale / 2
+    signed, usual = runs.signed, scale / 2
     if model.initial is not None:
         signed |= model.initial < 0
         usual = jnp.where(jnp.abs(model.initial) > 0, model.initial, usual)
-    usual = jnp.where(jnp.isnan(low), usual, jnp.nanmean(first, axis=0))
+    usual = jnp.where(runs.measured.any(axis=(0, 1)), jnp.nanmean(first, axis=0), usual)
 
     unseen = jnp.isnan(first)
     guess = jnp.where(unseen, usual[None], first)

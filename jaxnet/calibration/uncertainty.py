@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxnet.calibration.linearisation import Linearisation
-from jaxnet.calibration.runs import Runs, Samples
+from jaxnet.calibration.runs import Aligned, Samples
 from jaxnet.calibration.weights import POOLED_SAMPLES
 from jaxnet.core.arrays import divide, matmul
 
@@ -34,7 +34,7 @@ def uncertainty(linear: Linearisation, resolution: float) -> Uncertainty:
     return Uncertainty(covariance / sizes[:, None] / sizes[None], confounded)
 
 
-def reach(runs: Runs, freedom: Samples) -> Float[Array, ""]:
+def reach(runs: Aligned, freedom: Samples) -> Float[Array, ""]:
     """Half a 95% interval, in standard errors: Student's t, as each species' noise is learned."""
     total, species = freedom.sum(), runs.measured.any(axis=(0, 1)).sum(dtype=freedom.dtype)
     degrees = jnp.minimum(total / species + POOLED_SAMPLES / 2, total)
@@ -42,7 +42,7 @@ def reach(runs: Runs, freedom: Samples) -> Float[Array, ""]:
     return jnp.where(degrees > 0.9, jnp.polyval(expansion, 1 / degrees), jnp.inf)
 
 
-def streaky(runs: Runs, scores: Samples) -> Bool[Array, "species"]:
+def streaky(runs: Aligned, scores: Samples) -> Bool[Array, "species"]:
     """Whether a species' residuals follow the ones before by more than chance allows."""
     order = jnp.argsort(~runs.measured, axis=1, stable=True)
     scores = jnp.clip(jnp.take_along_axis(scores, order, axis=1), -3, 3)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxnet.calibration.runs import Runs, Samples
+from jaxnet.calibration.runs import Aligned, Samples
 from jaxnet.core.arrays import divide
 from jaxnet.estimators.trajectory.noise import Noise
 
@@ -19,7 +19,7 @@ class Weights(NamedTuple):
     scale: Float[Array, "species"]
 
     @classmethod
-    def guess(cls, runs: Runs, rtol: float) -> "Weights":
+    def guess(cls, runs: Aligned, rtol: float) -> "Weights":
         """The solver's error is systematic, so the more values, the higher the floor to hide it."""
         ones = jnp.ones_like(runs.scale)
         floor = ones * rtol**2 * jnp.maximum(runs.measured.sum(dtype=ones.dtype), 1000)
@@ -31,7 +31,7 @@ class Weights(NamedTuple):
     def deviations(self, states: Samples) -> Samples:
         return self._given(jnp.sqrt(self.noise.variance(self._unitless(states))))
 
-    def working(self, runs: Runs, states: Samples, learned: Array) -> tuple[Samples, Samples]:
+    def working(self, runs: Aligned, states: Samples, learned: Array) -> tuple[Samples, Samples]:
         """Residuals, and the factors that whiten them.
 
         Until the noise is `learned`, these depend on the data alone, so that a species which fits
@@ -45,7 +45,7 @@ class Weights(NamedTuple):
         deviations = jnp.where(learned, self._given(jnp.sqrt(variances)), plain)
         return jnp.where(learned, self._given(shaped), residuals), runs.measured / deviations
 
-    def updated(self, runs: Runs, states: Samples, freedom: Samples) -> "Weights":
+    def updated(self, runs: Aligned, states: Samples, freedom: Samples) -> "Weights":
         """`freedom` is the share of each measurement's variance that its residual keeps."""
         noise = self.noise.updated(
             self._unitless(states),
@@ -60,11 +60,11 @@ class Weights(NamedTuple):
         level = jnp.exp(jnp.maximum(logs, common + trust * (logs - common)))
         return self._replace(noise=noise._replace(level=level))
 
-    def scores(self, runs: Runs, states: Samples) -> Samples:
+    def scores(self, runs: Aligned, states: Samples) -> Samples:
         """The residuals in standard deviations."""
         return _residuals(runs, states) / self.deviations(states)
 
-    def deviance(self, runs: Runs, states: Samples) -> Float[Array, ""]:
+    def deviance(self, runs: Aligned, states: Samples) -> Float[Array, ""]:
         """-2 log(likelihood) up to a constant, with heavy tails so that no outlier decides it."""
         misfit = 30 * jnp.log1p(self.scores(runs, states) ** 2 / 30)
         spread = 2 * jnp.log(self.deviations(states) / self.scale[None, None])
@@ -77,5 +77,5 @@ class Weights(NamedTuple):
         return values.swapaxes(0, 1) * self.scale[None, None]
 
 
-def _residuals(runs: Runs, states: Samples) -> Samples:
+def _residuals(runs: Aligned, states: Samples) -> Samples:
     return jnp.where(runs.measured, runs.values - states, 0)

@@ -14,7 +14,7 @@ from jaxnet.calibration.design.questions import Questions, of_links, of_rates
 from jaxnet.calibration.design.search import Brief, search
 from jaxnet.calibration.parameters import places_among
 from jaxnet.calibration.result import Calibration
-from jaxnet.calibration.runs import Runs, align, by_species
+from jaxnet.calibration.runs import Aligned, align, by_species
 from jaxnet.core.arrays import is_traced, require_key
 from jaxnet.core.errors import require, require_count, shortlist
 from jaxnet.core.status import Status, raise_on_failure
@@ -100,7 +100,7 @@ def design_runs(
     return design
 
 
-def _questions(fit: Any, data: Trajectories) -> tuple[Questions, Runs]:
+def _questions(fit: Any, data: Trajectories) -> tuple[Questions, Aligned]:
     require(
         isinstance(fit, Calibration | TrajectoryResult),
         "fit must come from calibrate, or from reconstruct with TrajectoryFit(). For the rates of "
@@ -141,13 +141,14 @@ def _bounds(low: Any, high: Any, species: tuple[str, ...], starts: Array) -> tup
 
 
 @eqx.filter_jit
-def _planned(done: Runs, times: Float[Array, "samples"], runs: int) -> Runs:
+def _planned(done: Aligned, times: Float[Array, "samples"], runs: int) -> Aligned:
     """Inputs keep their starts, as clamps do."""
     shape = runs, len(times), len(done.scale)
     measured = done.measured.any(axis=(0, 1))[None, None] & ~jnp.isnan(times)[None, :, None]
     inputs = jnp.broadcast_to(np.isin(range(shape[2]), done.inputs), shape[::2])
     values, measured = jnp.zeros(shape, done.values.dtype), jnp.broadcast_to(measured, shape)
-    return Runs(times, values, measured, inputs if done.inputs else None, done.scale, ())
+    clamped = inputs if done.inputs else None
+    return Aligned(times, values, measured, clamped, done.scale, done.signed, ())
 
 
 @eqx.filter_jit

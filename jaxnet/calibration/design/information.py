@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float
 from jaxnet.calibration.design.questions import Questions
 from jaxnet.calibration.linearisation import PULL
 from jaxnet.calibration.orthogonal import eliminate
-from jaxnet.calibration.runs import Runs, Samples
+from jaxnet.calibration.runs import Aligned, Samples
 from jaxnet.core.arrays import divide, matmul, transposed_matmul
 from jaxnet.kinetics.simulation import Integrator
 
@@ -25,7 +25,7 @@ _GAMMA = 1 - 0.5**0.5  # of the L-stable two-stage method, which damps fast mode
 
 def information(
     questions: Questions,
-    runs: Runs,
+    runs: Aligned,
     starts: Float[Array, "runs species"],
     estimated: Bool[Array, "runs species"],
     solver: Integrator,
@@ -59,7 +59,7 @@ def information(
     return jax.lax.scan(add, nothing, by_run)[0] * questions.weights.noise.efficiency, solved
 
 
-def _subdivided(runs: Runs, parts: int) -> Runs:
+def _subdivided(runs: Aligned, parts: int) -> Aligned:
     """With each interval between samples cut into equal parts."""
     count = (runs.values.shape[1] - 1) * parts + 1
     sample, part = divmod(jnp.arange(count), parts)

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnet.calibration.parameters import Parameters
 from jaxnet.calibration.result import Calibration
-from jaxnet.calibration.runs import Runs, Samples
+from jaxnet.calibration.runs import Aligned, Samples
 from jaxnet.calibration.weights import Weights
 from jaxnet.core.arrays import divide, matmul
 from jaxnet.core.terms import Term
@@ -54,7 +54,7 @@ def of_rates(fit: Calibration) -> Questions:
     return Questions(fit.parameters, None, None, fit.starts, fit.estimated, fit.weights, fit.noise)
 
 
-def of_links(fit: TrajectoryResult, model: ReactionNetwork, runs: Runs) -> Questions:
+def of_links(fit: TrajectoryResult, model: ReactionNetwork, runs: Aligned) -> Questions:
     """Whether each fitted reaction is real, whether it runs backwards, and each missing link."""
     dtype = runs.values.dtype
     reverses, (links, chances) = _reverses(model), _missing_links(fit, model)
@@ -99,7 +99,7 @@ def _missing_links(fit: TrajectoryResult, model: ReactionNetwork) -> tuple[list[
     return terms, [chances[pair] for pair in pairs]
 
 
-def _at_telling_rates(candidates: ReactionNetwork, runs: Runs) -> ReactionNetwork:
+def _at_telling_rates(candidates: ReactionNetwork, runs: Aligned) -> ReactionNetwork:
     """Rates at which each would change its species by about their own size in a run."""
     window = jnp.nanmax(runs.times - runs.times[..., :1])
     effects = matmul(1 / runs.scale, np.abs(candidates.stoichiometry).astype(runs.scale.dtype))
@@ -107,7 +107,7 @@ def _at_telling_rates(candidates: ReactionNetwork, runs: Runs) -> ReactionNetwor
 
 
 @eqx.filter_jit
-def _learn_noise(runs: Runs, states: Samples) -> Weights:
+def _learn_noise(runs: Aligned, states: Samples) -> Weights:
     counts = runs.measured.sum(axis=1, keepdims=True, dtype=states.dtype)
     freedom = runs.measured * divide(counts - 1, counts)
     first = Weights.guess(runs, 1e-5)

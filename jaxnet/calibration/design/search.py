@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxnet.calibration.design.information import information
 from jaxnet.calibration.design.questions import Questions
-from jaxnet.calibration.runs import Runs
+from jaxnet.calibration.runs import Aligned
 from jaxnet.core.arrays import choose, divide
 from jaxnet.kinetics.simulation import Integrator
 
@@ -22,8 +22,8 @@ Starts = Float[Array, "runs species"]
 class Brief(NamedTuple):
     questions: Questions
     focus: Bool[Array, "questions"]
-    done: Runs
-    planned: Runs
+    done: Aligned
+    planned: Aligned
     low: Float[Array, "species"]
     high: Float[Array, "species"]
     solver: Integrator
