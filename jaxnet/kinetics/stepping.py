@@ -133,8 +133,8 @@ class _Sampled(diffrax.AbstractAdjoint):
 class _StopWhenStalled(diffrax.PIDController):
     """Gives up once steps are lost in the rounding of t, as they are at a singularity."""
 
-    def init(self, terms: Any, t0: Any, t1: Any, y0: Any, dt0: None, *rest: Any) -> Any:
-        return super().init(terms, t0, t1, y0, jnp.full_like(t0, _FIRST_STEP), *rest)
+    def init(self, terms: Any, t0: Any, t1: Any, y0: Any, dt0: Any, *rest: Any, **more: Any) -> Any:
+        return super().init(terms, t0, t1, y0, jnp.full_like(t0, _FIRST_STEP), *rest, **more)
 
     def adapt_step_size(self, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         keep, start, end, jump, state, result = super().adapt_step_size(*args, **kwargs)
