@@ -1,4 +1,4 @@
-"""Compiling dominates, so two programs serve all: one rich experiment, and a batch of tries."""
+"""Compiling dominates, so most tests share the program of one rich experiment."""
 
 import equinox as eqx
 import jax
@@ -9,6 +9,7 @@ from scipy.integrate import odeint
 from scipy.optimize import least_squares
 
 import jaxnet as jn
+from jaxnet.calibration import calibrate as module
 from jaxnet.calibration import linearisation
 from jaxnet.calibration.design.information import information
 from jaxnet.calibration.design.questions import of_rates
@@ -282,3 +283,31 @@ def test_a_control_without_enzyme_and_a_rule_that_starts_undefined(key):
     np.testing.assert_array_equal(fit.starts[:, 0], [0.5, 0.5, 0])
     assert np.isnan(fit.fitted.values[:, 0, -1]).all()
     np.testing.assert_allclose(fit.fitted.values[:2, 1:, -1], clean.values[:2, 1:, -1], atol=0.03)
+
+
+def test_the_stiff_method_is_compiled_only_for_a_fit_that_needs_it(monkeypatch):
+    reactions = [jn.mass_action("U -> U + A", 0.7), jn.mass_action("A -> B", 2.0)]
+    model, solver = jn.ReactionNetwork(reactions, ["U", "A", "B"]), jn.Integrator(max_steps=20)
+    times, level = np.linspace(0, 3, 15), np.array([[0.5], [1], [2]])
+    run, programs = module._calibrate, []
+
+    def explicit_only(problem, *rest):
+        programs.append("general" if problem.explicit_rtol is None else "explicit")
+        return [None] if problem.explicit_rtol is None else run(problem, *rest)
+
+    def fit(decay, guess):
+        rest = 0.7 * level / decay
+        a = rest + (1 - rest) * np.exp(-decay * times)
+        values = np.stack([a, 2 + 0.7 * level * times - a], axis=-1)
+        data = jn.Trajectories(times, values, ["A", "B"], inputs={"U": level + 0 * times})
+        programs.clear()
+        return jn.calibrate(model.with_rates([1.5, guess]), data, solver=solver, throw=False)
+
+    monkeypatch.setattr(module, "_calibrate", explicit_only)
+    found = fit(2, guess=1)
+    assert (programs, found.status) == (["explicit"], jn.Status.OK)
+    np.testing.assert_allclose(found.rates, model.rates, rtol=1e-5)
+    fit(1e4, guess=1)
+    assert programs == ["explicit", "general"]
+    fit(2, guess=1e4)
+    assert programs == ["general"]

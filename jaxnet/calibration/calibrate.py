@@ -17,7 +17,7 @@ from jaxnet.calibration.result import FAILURES, TIE, Calibration
 from jaxnet.calibration.runs import Samples, align, first_starts
 from jaxnet.calibration.uncertainty import Uncertainty, reach, streaky, uncertainty
 from jaxnet.calibration.weights import Weights
-from jaxnet.core.arrays import divide, in_turn, is_traced, require_key
+from jaxnet.core.arrays import divide, in_turn, is_traced, map_items, require_key
 from jaxnet.core.errors import InputError, require, require_count
 from jaxnet.core.status import Status, raise_on_failure
 from jaxnet.core.trajectories import Trajectories
@@ -26,6 +26,8 @@ from jaxnet.kinetics.network import ReactionNetwork
 
 # Tangents make each step dear, so a stiff run should go to the stiff method early.
 SOLVER = Integrator(max_steps=4096)
+
+Guesses = Float[Array, "tries free"]
 
 
 def calibrate(
@@ -76,7 +78,8 @@ def calibrate(
         assert key is not None
         draws = jax.random.uniform(key, guesses[1:].shape, guesses.dtype, -1, 1)
         guesses = guesses.at[1:].set(draws * jnp.log(jnp.asarray(spread, guesses.dtype)))
-    result = _calibrate(problem, guesses, jnp.asarray(max_steps, jnp.int32))
+    limit = jnp.asarray(max_steps, jnp.int32)
+    result = _explicitly(problem, guesses, limit) or _calibrate(problem, guesses, limit)[0]
     if throw:
         raise_on_failure(
             result.status, lambda *_: f"The fit {FAILURES[Status(int(result.status))]}"
@@ -93,10 +96,42 @@ class _Try(NamedTuple):
     deviance: Float[Array, ""]
     steps: Int[Array, ""]
     status: Int[Array, ""]
+    blocked: Bool[Array, ""]
+
+
+def _explicitly(problem: Problem, guesses: Guesses, limit: Array) -> Calibration | None:
+    """The fit by Tsit5 alone if that serves, since the stiff method is most of the compilation."""
+    solver, model = problem.solver, problem.parameters.model
+    if (
+        solver.stiff
+        or model.assigned
+        or problem.runs.times.ndim == 2
+        or is_traced(problem, guesses)
+    ):
+        return None
+    rtol = jnp.asarray(solver.rtol or default_rtol(guesses.dtype), guesses.dtype)
+    problem = problem._replace(explicit_rtol=rtol)
+    if not _can_begin(problem, guesses):
+        return None
+    result, blocked = _calibrate(problem, guesses, limit)
+    return None if blocked else result
 
 
 @eqx.filter_jit
-def _calibrate(problem: Problem, guesses: Float[Array, "tries free"], limit: Array) -> Calibration:
+def _can_begin(problem: Problem, guesses: Guesses) -> Bool[Array, ""]:
+    shifts = jnp.zeros_like(problem.starts.guess)
+
+    def solved(logs: Array) -> Array:
+        return jnp.isfinite(problem.states(Point(logs, shifts))).all()
+
+    return map_items(solved, guesses).all()
+
+
+@eqx.filter_jit
+def _calibrate(
+    problem: Problem, guesses: Guesses, limit: Array
+) -> tuple[Calibration, Bool[Array, ""]]:
+    """The best of the tries, and whether any was blocked."""
     problem = without_derivatives(problem)
     tries = jax.vmap(in_turn(_try), (None, 0, None))(problem, guesses, limit)
     # One that has not converged still wins if it is clearly better, and is reported as it is.
@@ -130,7 +165,7 @@ def _calibrate(problem: Problem, guesses: Float[Array, "tries free"], limit: Arr
     )
     relative = (best.weights.deviations(best.states) / runs.scale[None, None]) ** 2
     counts = runs.measured.sum(axis=(0, 1), dtype=relative.dtype)
-    return Calibration(
+    result = Calibration(
         parameters=dataclasses.replace(parameters, model=model),
         log_errors=among_all(jnp.where(lost, jnp.nan, errors)),
         reach=best.reach,
@@ -149,6 +184,7 @@ def _calibrate(problem: Problem, guesses: Float[Array, "tries free"], limit: Arr
         steps=best.steps,
         status=status,
     )
+    return result, tries.blocked.any()
 
 
 def _try(problem: Problem, guess: Float[Array, "free"], limit: Array) -> _Try:
@@ -164,6 +200,7 @@ def _try(problem: Problem, guess: Float[Array, "free"], limit: Array) -> _Try:
         jnp.where(jnp.isnan(deviance) | (end.status == Status.DIVERGED), jnp.inf, deviance),
         end.steps,
         end.status,
+        end.blocked,
     )
 
 

@@ -21,6 +21,7 @@ _NEAR = 0.02  # a step that gains a smaller share of chi-square starts the learn
 _LONGEST_STEP = 2.0  # a longer one could make the model needlessly stiff
 _MOST_TRIALS = 16
 _QUIET_STEPS = 3
+_ROUGH_RTOL = 1e-4  # serves until the fit is near
 
 
 class Descent(NamedTuple):
@@ -35,6 +36,7 @@ class Descent(NamedTuple):
     quiet: Int[Array, ""]  # steps in a row that hardly moved
     steps: Int[Array, ""]
     status: Int[Array, ""]
+    blocked: Bool[Array, ""]  # Tsit5 alone could not solve a run, which ends the descent
 
 
 class _Trial(NamedTuple):
@@ -45,6 +47,7 @@ class _Trial(NamedTuple):
     progress: Float[Array, ""]
     accepted: Bool[Array, ""]
     number: Int[Array, ""]
+    solved: Bool[Array, ""]  # this one, and all before it
 
 
 def descend(problem: Problem, logs: Float[Array, "free"], rtol: float, max_steps: Array) -> Descent:
@@ -65,12 +68,13 @@ def descend(problem: Problem, logs: Float[Array, "free"], rtol: float, max_steps
         quiet=zero,
         steps=zero,
         status=zero + Status.STEP_LIMIT,
+        blocked=jnp.array(False),
     )
-    end = jax.lax.while_loop(
-        lambda state: (state.status == Status.STEP_LIMIT) & (state.steps < max_steps),
-        lambda state: _advance(problem, state),
-        first,
-    )
+
+    def going(state: Descent) -> Array:
+        return (state.status == Status.STEP_LIMIT) & (state.steps < max_steps) & ~state.blocked
+
+    end = jax.lax.while_loop(going, lambda state: _advance(problem, state), first)
     # Heavy damping also makes for quiet steps, as at the edge of where the model can be solved.
     _, left, of_starts = end.linear.step(end.point, jnp.zeros_like(end.damping), end.lowest)
     stuck = ~(left + of_starts / len(runs) < columns) & (end.status == Status.OK)
@@ -84,6 +88,9 @@ def freedom(problem: Problem, linear: Linearisation) -> Samples:
 
 
 def _advance(problem: Problem, state: Descent) -> Descent:
+    if (rtol := problem.explicit_rtol) is not None:
+        rtol = jnp.where(state.learning, rtol, jnp.maximum(rtol, _ROUGH_RTOL))
+        problem = problem._replace(explicit_rtol=rtol)
     linear = linearise(problem, state.point, state.weights, state.learning)
     solved = jnp.isfinite(linear.states).all() & jnp.isfinite(linear.shared).all()
     trial = _search(problem, state, linear, solved)
@@ -114,6 +121,7 @@ def _advance(problem: Problem, state: Descent) -> Descent:
         quiet,
         state.steps + 1,
         status.astype(jnp.int32),
+        ~trial.solved & (rtol is not None),
     )
 
 
@@ -135,14 +143,17 @@ def _search(problem: Problem, state: Descent, linear: Linearisation, solved: Arr
         factor = jnp.select([~accepted, ratio < 0.3, ratio < 0.7], [5.0, 2.0, 0.7], 0.1)
         damping = jnp.maximum(last.damping * factor.astype(gain.dtype), PULL)
         progress = (of_parameters + of_starts / runs) * state.stride
-        return _Trial(point, states, damping, gain, progress, accepted, last.number + 1)
+        all_solved = last.solved & jnp.isfinite(states).all()
+        return _Trial(point, states, damping, gain, progress, accepted, last.number + 1, all_solved)
 
     def searching(trial: _Trial) -> Array:
         open_ = ~trial.accepted & (trial.progress >= _TOLERANCE)
         return solved & open_ & (trial.number < _MOST_TRIALS)
 
     unknown, none = jnp.full_like(state.damping, jnp.inf), jnp.zeros_like(state.steps)
-    first = _Trial(state.point, linear.states, state.damping, unknown, unknown, none > 0, none)
+    first = _Trial(
+        state.point, linear.states, state.damping, unknown, unknown, none > 0, none, solved
+    )
     return jax.lax.while_loop(searching, attempt, first)
 
 

@@ -18,6 +18,7 @@ from jaxnet.calibration.parameters import Parameters
 from jaxnet.calibration.runs import Aligned, Samples, Starts
 from jaxnet.calibration.weights import Weights
 from jaxnet.core.arrays import matmul, on_cpu
+from jaxnet.core.two_way import Mode
 from jaxnet.kinetics.simulation import Integrator
 
 # The precision of a faint pull towards the guess, which keeps in place what the data leaves free.
@@ -36,10 +37,14 @@ class Problem(NamedTuple):
     runs: Aligned
     starts: Starts
     solver: Integrator
+    explicit_rtol: Float[Array, ""] | None = None  # if Tsit5 alone is to solve the runs
 
-    def states(self, point: Point) -> Samples:
+    def states(self, point: Point, mode: Mode | None = None) -> Samples:
+        """`mode` is that in which they will be differentiated."""
         model, starts = self.parameters.at(point.logs), self.starts.at(point.shifts)
-        return self.runs.follow(model, starts, self.solver)
+        if self.explicit_rtol is None:
+            return self.runs.follow(model, starts, self.solver)
+        return self.runs.follow_explicitly(model, starts, self.solver, self.explicit_rtol, mode)
 
     def take(self, members: Array) -> "Problem":
         starts = jax.tree.map(lambda rows: rows[members], self.starts)
@@ -100,7 +105,7 @@ def _linearise(
 
     def moved(change: Array) -> tuple[Samples, Samples]:
         shifts, logs = jnp.split(change, [species])
-        states = problem.states(Point(point.logs + logs, point.shifts + shifts[None]))
+        states = problem.states(Point(point.logs + logs, point.shifts + shifts[None]), "forward")
         return states, states
 
     still = jnp.zeros(species + len(point.logs), point.logs.dtype)

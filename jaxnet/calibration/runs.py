@@ -15,9 +15,13 @@ from jaxnet.core.experiment import held
 from jaxnet.core.names import distinct, places_of
 from jaxnet.core.status import Status
 from jaxnet.core.trajectories import Trajectories, require_trajectories
+from jaxnet.core.two_way import Mode
 from jaxnet.estimators.preparation import prepare
+from jaxnet.kinetics import course
 from jaxnet.kinetics.network import ReactionNetwork
+from jaxnet.kinetics.protocol import arrange
 from jaxnet.kinetics.simulation import Integrator, simulate
+from jaxnet.kinetics.stepping import explicit
 
 Samples = Float[Array, "runs samples species"]
 
@@ -57,13 +61,29 @@ class Aligned(eqx.Module):
 
     def follow(self, model: ReactionNetwork, starts: Array, solver: Integrator) -> Samples:
         """The model's states: NaN once a run has failed, and otherwise 0 where not defined."""
-        inputs = {model.species[place]: self.values[..., place] for place in self.inputs}
-        path = simulate(
-            model, starts, self.times, solver, inputs=inputs, clamped=self.clamped, throw=False
-        )
+        experiment = {"inputs": self._levels(model), "clamped": self.clamped}
+        path = simulate(model, starts, self.times, solver, **experiment, throw=False)
         # A rule may be 0/0 at the start.
         idle = (path.status == Status.OK)[:, None, None] & ~jnp.isfinite(path.values)
         return jnp.where(idle | jnp.isnan(path.run_times)[..., None], 0, path.values)
+
+    def follow_explicitly(
+        self,
+        model: ReactionNetwork,
+        starts: Array,
+        solver: Integrator,
+        rtol: Any,
+        mode: Mode | None,
+    ) -> Samples:
+        """The same by Tsit5 alone, for runs that share their times and a model without rules."""
+        experiment = self._levels(model), self.clamped, None
+        protocol, starts = arrange(model, starts, self.times, len(self), *experiment)
+        runs = course.Problem(starts, model.rates, self.times, protocol)
+        path = course.follow(explicit, model, runs, rtol, solver.floor, solver.max_steps, mode)
+        return jnp.where(jnp.isnan(self.times)[None, :, None], 0, path.values)
+
+    def _levels(self, model: ReactionNetwork) -> dict[str, Array]:
+        return {model.species[place]: self.values[..., place] for place in self.inputs}
 
 
 class Starts(eqx.Module):
