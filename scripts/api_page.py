@@ -11,8 +11,8 @@ PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 INTRODUCTION = """\
 # API
 
-After `import jaxnet as jn`, put `jn.` before each name. `help` explains the arguments of a call, and
-the attributes of a result. Each heading leads to its page in the manual.
+After `import jaxnet as jn`, put `jn.` before each name. `help` explains the arguments of a call,
+and the attributes of a result. Each heading leads to its page in the manual.
 
 <!-- Written by scripts/api_page.py. Edit the docstrings, and run that. -->
 """
