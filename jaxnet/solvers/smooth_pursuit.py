@@ -6,7 +6,7 @@ This one is smooth in Z and y, and near the exact one where y has a norm of a fe
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -64,11 +64,11 @@ def _factor(z: Array, ease: Array) -> Array:
     return jnp.linalg.cholesky(gram, symmetrize_input=False)
 
 
-def _exactly(z: Array, ease: Array, right: Array, tolerance: Array | None = None) -> Array:
+def _exactly(z: Array, ease: Array, right: Array, tolerance: Any = None) -> Array:
     return cho_solve((_factor(z, ease), True), right)
 
 
-def _roughly(z: Array, whitener: Array, ease: Array, right: Array, tolerance: Array) -> Array:
+def _roughly(z: Array, whitener: Array, ease: Array, right: Array, tolerance: Any) -> Array:
     """By conjugate gradients, so that all targets share each product with Z.
 
     `ease` lies between 1/2 and 1 / _RIDGE, which bounds the whitened matrix's condition.
