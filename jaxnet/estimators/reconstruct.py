@@ -12,8 +12,8 @@ from jaxtyping import PRNGKeyArray
 from jaxnet.core.arrays import is_traced, require_key
 from jaxnet.core.derivatives import shielded
 from jaxnet.core.errors import InputError, require, shortlist
-from jaxnet.core.status import Status, raise_on_failure
-from jaxnet.core.trajectories import Trajectories
+from jaxnet.core.status import raise_on_failure, usable
+from jaxnet.core.trajectories import Trajectories, require_trajectories
 from jaxnet.estimators.choice import best_fit
 from jaxnet.estimators.fit import Fit
 from jaxnet.estimators.method import Method
@@ -60,7 +60,7 @@ def reconstruct(
 
 def checked(data: Trajectories, key: PRNGKeyArray) -> Trajectories:
     """Plain data, so that simulations, tables and arrays share one compiled program."""
-    require(isinstance(data, Trajectories), "data must be jaxnet.Trajectories(times, values).")
+    require_trajectories(data)
     require_key(key)
     runs, samples, _ = data.values.shape
     _require_steps(runs * (samples - 1), f"{runs} runs of {samples} samples")
@@ -79,7 +79,7 @@ def _fit(method: Method, data: Trajectories, key: PRNGKeyArray, prior: LogWeight
 
 
 def _succeeded(fit: Fit) -> jax.Array:
-    return jnp.any((fit.status == Status.OK) | (fit.status == Status.INACCURATE))
+    return usable(fit.status).any()
 
 
 _compiled = eqx.filter_jit(shielded(_fit, _succeeded))

@@ -58,7 +58,7 @@ class TrajectoryFit(BayesianMethod):
         end, scores = consensus.search(observed, first, key)
         found = read_out(data, observed, end, scores)
 
-        converged = end.report.step < schedule.CONVERGED
+        converged = (end.report.step < schedule.CONVERGED) & ~end.report.evidence.restless
         roomy = jnp.sum(end.latest.model.slots == 0) >= SPARE_SLOTS
         finite = jnp.isfinite(end.latest.states).all() & jnp.isfinite(found.scores).all()
         finite &= jnp.isfinite(end.lowest)

@@ -16,6 +16,8 @@ from jaxnet.estimators.observations import Observations
 # Until the main reactions stand, noise counts as at least this share of a species' range. Finer
 # detail would only be patched with false ones, and float32 could not weigh a swap of the strongest.
 _COARSE = 0.02
+# For the same reason, precise data that no network on offer explains are fitted only this closely.
+_BLUNT = 0.05
 _BESIDE_JUMPS = 0.05  # of a typical peak
 _OUTLIER = 3.5  # standard deviations
 
@@ -48,6 +50,13 @@ class Noise(NamedTuple):
         edge, slope, efficiency = jnp.array([0, 1, 1], dtype)
         coarse, floor = floors(observed)
         return cls(level + floor, jnp.full(3, 1 / 3, dtype), coarse, floor, edge, slope, efficiency)
+
+    @property
+    def is_blunted(self) -> Bool[Array, ""]:
+        return jnp.all(self.floor > self.coarse)
+
+    def blunted(self) -> "Noise":
+        return self._replace(floor=(_BLUNT / _COARSE) ** 2 * self.coarse)
 
     def parts(self, states: Samples) -> Float[Array, "samples runs species 3"]:
         peaks = jnp.broadcast_to(jnp.max(states**2, axis=0, keepdims=True), states.shape)

@@ -44,9 +44,8 @@ class Report(NamedTuple):
     def blank(cls, estimate: Estimate, key: PRNGKeyArray) -> "Report":
         model = estimate.model
         species, dtype = model.species, model.rates.dtype
-        evidence = Evidence(
-            jnp.zeros((species, species), dtype), jnp.zeros_like(model.rates), jnp.zeros((), dtype)
-        )
+        links = jnp.zeros((species, species), dtype)
+        evidence = Evidence(links, jnp.zeros_like(model.rates), *jnp.zeros(2, dtype))
         parameters = len(model.slots) + species + len(model.halves_in_use)
         search, step = Search(estimate, key, model.slots), jnp.array(jnp.inf, dtype)
         return cls(evidence, search, jnp.eye(parameters, dtype=dtype), step)

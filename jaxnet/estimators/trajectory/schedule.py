@@ -26,10 +26,11 @@ class Job(enum.IntEnum):
     WARM_UP = 0  # learn the variances, with no network
     RACE = enum.auto()  # search from that empty network
     IMPROVE = enum.auto()  # search on from the best so far
+    RESCALE = enum.auto()  # the same from the first guess at the units, if they have strayed
     PREDICT = enum.auto()  # run the best without slack, through the held-out runs
     # The rest use all runs, and the noise in full detail.
     WIDEN = enum.auto()  # refit the best, while the slack returns to what the data ask for
-    FINISH = enum.auto()  # search on until nothing changes
+    FINISH = enum.auto()  # search on until nothing changes; or else widen again, less precisely
     RETRACE = enum.auto()  # run that network without slack, to see how well it does alone
     GAUGE = enum.auto()  # find the units' errors
     SETTLE = enum.auto()  # refit in the given units, where they are molar
@@ -48,6 +49,7 @@ _STAGES = [
     Stage(Job.RACE, Offer.ELEMENTARY, 10, patience=1, hold_units=4),
     Stage(Job.RACE, Offer.FREE_TERMS, 8, patience=1, hold_units=8),
     Stage(Job.IMPROVE, Offer.EVERYTHING, 20, patience=2),
+    Stage(Job.RESCALE, Offer.EVERYTHING, 16, patience=2, hold_units=5),
     Stage(Job.PREDICT, Offer.NOTHING, 2),
     Stage(Job.WIDEN, Offer.NOTHING, 2),
     Stage(Job.FINISH, Offer.EVERYTHING, 20, patience=3),
@@ -110,7 +112,7 @@ def _step(observed: Observations, now: Progress) -> Progress:
     linear = linearise(observed, estimate, training, fine=final, exact=exact)
 
     deviance = linear.deviance + cost(estimate.model, observed.prior)
-    competes = stage.job <= Job.IMPROVE
+    competes = stage.job <= Job.RESCALE
     best, lowest = choose(
         competes & (deviance < now.lowest), (estimate, deviance), (now.best, now.lowest)
     )
@@ -120,7 +122,7 @@ def _step(observed: Observations, now: Progress) -> Progress:
         stalled=jnp.where(deviance < count.deviance - _PROGRESS, 0, count.stalled),
         deviance=jnp.minimum(count.deviance, deviance),
     )
-    now = now._replace(best=best, lowest=lowest, pace=pace)
+    now = now._replace(counters=count, best=best, lowest=lowest, pace=pace)
 
     # After a step that went beyond its linearisation, a search would only patch the damage.
     damaged = jnp.where(
@@ -129,12 +131,7 @@ def _step(observed: Observations, now: Progress) -> Progress:
         now.report.step > 20 * _PROGRESS,
     )
     rest = searches & damaged & (count.rests < _RESTS)
-    done = (count.rounds >= stage.rounds) | (count.stalled >= stage.patience)
-    done |= (stage.offer == Offer.FREE_TERMS) & _outpaced(deviance, pace, count.rounds)
-    unchanged = (stage.job == Job.FINISH) & (now.report.evidence.gain < _PROGRESS / 3)
-    converged = (stage.job >= Job.GAUGE) & (now.report.step < CONVERGED)
-    done |= (count.rounds > 0) & (unchanged | converged)
-    done = done & ~rest | ~jnp.isfinite(deviance)
+    done = _is_done(stage, now, deviance) & ~rest | ~jnp.isfinite(deviance)
 
     def play() -> Progress:
         key, probe_key = jax.random.split(now.key)
@@ -164,17 +161,33 @@ def _stage(index: Array) -> Stage:
     return Stage(*(jnp.asarray(np.array(column))[index] for column in zip(*_STAGES, strict=True)))
 
 
-def _outpaced(deviance: Array, pace: Array, rounds: Array) -> Bool[Array, ""]:
-    return (rounds >= 2) & (pace[0] - deviance < 0.8 * (pace[0] - pace[rounds]) - 20 * _PROGRESS)
+def _is_done(stage: Stage, now: Progress, deviance: Array) -> Bool[Array, ""]:
+    count, evidence, pace = now.counters, now.report.evidence, now.pace
+    lead = 0.8 * (pace[0] - pace[count.rounds]) - 20 * _PROGRESS
+    outpaced = (stage.offer == Offer.FREE_TERMS) & (count.rounds >= 2) & (pace[0] - deviance < lead)
+    unchanged = (stage.job == Job.FINISH) & (evidence.gain < _PROGRESS / 3)
+    converged = (stage.job >= Job.GAUGE) & (now.report.step < CONVERGED)
+    over = (count.stalled >= stage.patience) | outpaced
+    over |= (count.rounds > 0) & (unchanged | converged)
+    units_held = (stage.job == Job.RESCALE) & (count.rounds <= stage.hold_units)
+    last_try = (stage.job == Job.FINISH) & now.latest.noise.is_blunted & evidence.restless
+    return over & ~units_held & ~last_try | (count.rounds >= stage.rounds)
 
 
 def _next_stage(observed: Observations, now: Progress) -> Progress:
-    ended, job, latest = _stage(now.stage).job, _stage(now.stage + 1).job, now.latest
+    ended, latest, best = _stage(now.stage).job, now.latest, now.best
+    retreats = (ended == Job.FINISH) & now.report.evidence.restless & ~best.noise.is_blunted
+    skips = (ended == Job.IMPROVE) & ~units.strayed(best.model.units)
+    following = now.stage + 1 + skips - 2 * retreats.astype(jnp.int32)
+    job = _stage(following).job
+
+    best = best._replace(noise=choose(retreats, best.noise.blunted(), best.noise))
     empty = choose(ended == Job.WARM_UP, latest, now.empty)
     resumes = (job <= Job.WIDEN) | (ended == Job.RETRACE)
-    start = choose(job == Job.RACE, empty, choose(resumes, now.best, latest))
+    start = choose(job == Job.RACE, empty, choose(resumes, best, latest))
     settled = units.settled(latest.model, observed.frame.scale, now.report.covariance)
-    model = start.model._replace(units=choose(ended == Job.GAUGE, settled, start.model.units))
+    own = choose(job == Job.RESCALE, units.guessed_again(start.model.units), start.model.units)
+    model = start.model._replace(units=choose(ended == Job.GAUGE, settled, own))
 
     tested = observed.measured & jnp.concatenate([observed.ruled[:1], observed.ruled])
     misses, held_out = (
@@ -185,11 +198,11 @@ def _next_stage(observed: Observations, now: Progress) -> Progress:
         [misses.mean((0, 1), where=tested), (misses**2).mean((0, 1), where=held_out) ** 0.5]
     )
     return now._replace(
-        stage=now.stage + 1,
+        stage=following,
         counters=Counters.fresh(errors.dtype),
         latest=start._replace(model=model),
         empty=empty,
-        best=choose(job == Job.RETRACE, latest, now.best),
+        best=choose(job == Job.RETRACE, latest, best),
         lowest=jnp.where(ended == Job.GAUGE, now.counters.deviance, now.lowest),
         errors=jnp.where(ended == jnp.array([[Job.RETRACE], [Job.PREDICT]]), errors, now.errors),
     )

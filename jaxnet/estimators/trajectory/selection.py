@@ -21,6 +21,7 @@ from jaxnet.solvers.inclusion import log_absence
 # A rate that is barely told from zero fills far less of its possible range than the prices assume.
 # The search gains from keeping such rates, but they are seldom real.
 _SURCHARGE = 4.0
+_FEW = 10
 
 
 class Evidence(NamedTuple):
@@ -29,6 +30,12 @@ class Evidence(NamedTuple):
     links: Float[Array, "target source"]
     slots: Float[Array, "slots"]
     gain: Float[Array, ""]  # in deviance, over the network before
+    omitted: Float[Array, ""]  # the odds of all the candidates that the pool had no room for
+
+    @property
+    def restless(self) -> Bool[Array, ""]:
+        """Whether so many candidates still want in that every link would seem likely."""
+        return ~(self.omitted < max(len(self.links), _FEW))
 
 
 def select(
@@ -72,7 +79,8 @@ def select(
         jnp.where(base < BARRED, jnp.exp(jnp.minimum(gains - _SURCHARGE, 0) / 2), 0).at[pool].set(0)
     )
     of_links = of_links.reshape(model.species, -1) + _by_link(whole, outside)
-    return linearised.update(steps, pool[slots], weights), Evidence(of_links, of_slots, gain)
+    evidence = Evidence(of_links, of_slots, gain, outside.sum())
+    return linearised.update(steps, pool[slots], weights), evidence
 
 
 def _by_link(whole: Menu, odds: Float[Array, "candidates"]) -> Float[Array, "target source"]:

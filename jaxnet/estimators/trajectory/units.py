@@ -6,13 +6,14 @@ different one for each species. So the fit estimates them, and looks at the give
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxnet.core.arrays import divide, matmul
 from jaxnet.estimators.observations import Observations
 from jaxnet.estimators.trajectory.model import Model, Units
 
 _UNKNOWN, _KNOWN = 2.0, 2.0**-20  # spreads of the prior
+_STRAY = 0.4  # in the logarithm: well on the way to a factor of two
 
 
 def guess(observed: Observations) -> Units:
@@ -25,6 +26,15 @@ def guess(observed: Observations) -> Units:
 def given(observed: Observations) -> Units:
     value = -jnp.log(observed.frame.scale)
     return Units(value - value.mean(), value - value.mean(), jnp.full_like(value, _KNOWN))
+
+
+def strayed(units: Units) -> Bool[Array, ""]:
+    """Whether some are far from the guess, as they are where they stand in for a reaction."""
+    return jnp.abs(units.value - guessed_again(units).value).max() > _STRAY
+
+
+def guessed_again(units: Units) -> Units:
+    return units._replace(value=units.expected + jnp.median(units.value - units.expected))
 
 
 def from_free_terms(model: Model) -> Units:
