@@ -16,8 +16,9 @@ from jaxnet.cli.display import show_fit
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, monkeypatch):
     """A command in a process of its own. Most compile for far longer than they compute."""
+    monkeypatch.delenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", raising=False)
 
     def run(line, *paths, without=(), **environment):
         program = f"import sys; sys.modules |= dict.fromkeys({without!r}); import jaxnet.cli as cli"
