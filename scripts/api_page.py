@@ -26,8 +26,8 @@ BASIC = {
     ),
     "Trajectories and links in files": (
         "your-data.md",
-        "io.read_trajectories io.read_prior io.read_regulators io.write_links io.write_graphml "
-        "io.write_sif io.save_fit io.load_fit",
+        "io.read_trajectories io.read_prior io.read_regulators io.link_table io.write_links "
+        "io.write_graphml io.write_sif io.save_fit io.load_fit",
         "io.TableTrajectories",
     ),
     "Networks and simulation": (

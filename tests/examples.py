@@ -28,7 +28,7 @@ def code_of(path):
     if path.suffix == ".md":
         return "\n".join(re.findall(r"```python\n(.*?)```", path.read_text("utf-8"), re.DOTALL))
     code = "\n".join(cells_of(path, "code"))
-    return code.replace("# For a quick look: ", "").replace("%matplotlib inline", "")
+    return code.replace("# For a quick look: ", "")
 
 
 WITH_PAGES = [path for path in sorted({*PAGES} ^ _GUESTS) if code_of(path)]

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxnet as jn
@@ -39,6 +40,13 @@ def fit_of(names=("A", "B", "C", "alone"), **changes):
 def rows_of(path, separator=","):
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.reader(file, delimiter=separator))
+
+
+def test_the_dataframe_of_links_is_the_file_with_names_as_they_are(tmp_path):
+    jn.io.write_links(fit := fit_of(AWKWARD), path := tmp_path / "links.parquet")
+    table = jn.io.link_table(fit)
+    pd.testing.assert_frame_equal(table, pd.read_parquet(path))
+    assert table.loc[1, "source"] == "=A1"
 
 
 def test_links_table_lists_every_pair_best_first(tmp_path):

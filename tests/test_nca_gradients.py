@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from joined_figures import TIGHT, difference, error, problem, results
+from differences import difference, error
+from joined_figures import TIGHT, problem, results
 from mixtures import mixture, wiring
 
 import jaxnet as jn

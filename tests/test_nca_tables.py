@@ -222,3 +222,9 @@ def test_pictures_show_every_edge_and_only_determined_activities():
     assert {axes.get_title() for axes in jn.plot.activities(fit).axes} == {"A", "$C"}
     with pytest.raises(jn.InputError, match="no determined activity for B"):
         jn.plot.activities(fit, ["A", "B"])
+
+
+def test_annotations_of_genes_are_skipped(tmp_path):
+    text = 'Gene,Description,s1,s2,Notes\ng1,"kinase, putative",1,2,\ng2,,3,4,low\n'
+    table = jn.io.read_expression(saved(tmp_path, text))
+    assert table.to_dict("list") == {"s1": [1, 3], "s2": [2, 4]}

@@ -128,7 +128,14 @@ def test_inputs_and_clamps_drive_the_model():
     (times, driven), (_, clamped) = model_lines(figure.axes[1])
     np.testing.assert_allclose(driven, 3 * (times - 1).clip(0), atol=1e-4)
     assert not clamped.any()
-    assert {"A (input)", "B (clamped in run 1)"} <= texts(figure)
+    assert {"A (input)", "B (knocked out in run 1)"} <= texts(figure)
+    styles = [{line.get_drawstyle() for line in axes.lines} for axes in figure.axes]
+    assert styles == [{"steps-post"}, {"default"}]
+    assert "B (clamped in run 0)" in texts(jn.plot.trajectories(ones(clamped={"B": [0]})))
+
+
+def test_a_notebook_shows_a_figure_without_pyplot():
+    assert jn.plot.network(chain())._repr_png_().startswith(b"\x89PNG")
 
 
 def test_a_perturbation_is_shaded_and_the_model_restarts_after_it():

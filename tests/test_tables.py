@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import jaxnet as jn
+from jaxnet.core.names import finder
 
 WIDE = "run,time,A,B\n1,0,1.5,2\n1,1,1.25,\n2,0,3,4\n2,1,5,-6\n"
 LONG = (
@@ -339,3 +340,26 @@ def test_lynx_and_hare(public_data):
     data = jn.io.read_trajectories(public_data / "lynx_hare/hudson-bay-lynx-hare.csv")
     assert (data.names, data.times.tolist()) == (("Lynx", "Hare"), list(range(1900, 1921)))
     assert data.values[0, 1].tolist() == [6.1, 47.2]
+
+
+def test_blanks_where_the_level_was_set_are_not_missing(read):
+    data = read("KO,time,I (input),A,B\nWT,0,1,1,\nWT,1,,2,3\nA,0,0,,1\nA,1,,,2\n")
+    assert data.reading.endswith("1 input, 1 knock-out run, 1 missing value.")
+    assert np.isnan(data.levels).sum() == 1
+
+
+def test_a_species_may_be_named_without_its_unit(read):
+    text = "KO,time,IPTG (mM),ERK [ng/mL]\nWT,0,1,1\nWT,1,1,2\nERK,0,1,\nERK,1,1,\n"
+    data = read(text, inputs=["IPTG"])
+    assert data.inputs == ("IPTG (mM)",)
+    assert data.clamped.tolist() == [[False, False], [False, True]]
+    place = finder(["A", "B (µM)", "C (µM)", "C (nM)", "atp[m]"])
+    wanted = "A (nM)", "b", "B (nM)", "C", "C (nM)", "atp"
+    assert list(map(place, wanted)) == [0, 1, -1, -1, 3, -1]
+
+
+def test_an_unfamiliar_column_of_words_gets_a_hint(read):
+    text = "Diet,time,A\nlean,0,1\nlean,1,2\nrich,0,3\nrich,1,4\n"
+    with pytest.raises(jn.InputError, match="Words fill 'Diet': head such a column 'condition'"):
+        read(text)
+    assert read(text.replace("Diet", "Flask")).values.shape == (2, 2, 1)

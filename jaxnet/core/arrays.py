@@ -1,7 +1,7 @@
 """Small JAX idioms that every layer shares."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from typing import Any, TypeVar
 
 import equinox.internal as eqxi
@@ -41,7 +41,13 @@ def on_cpu() -> bool:
 
 def in_turn(function: Callable[..., T]) -> Callable[..., T]:
     """On a CPU, `vmap` takes its items one by one: each stays in cache, and none waits."""
-    return sequential_vmap(function) if on_cpu() else function
+
+    # Asking for the device starts the backend, which a decorator must not do on import.
+    @wraps(function)
+    def placed(*args: Any, **kwargs: Any) -> T:
+        return (sequential_vmap(function) if on_cpu() else function)(*args, **kwargs)
+
+    return placed
 
 
 def map_items(function: Callable[..., T], *batches: Any) -> T:

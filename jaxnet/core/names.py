@@ -11,6 +11,10 @@ from jaxnet.core.errors import require, shortlist
 _SUFFIX = r"s?([ _.]?(gene)?[ _.]?(name|id|symbol)?)"
 SOURCE = rf"(source|regulator|tf|transcription[ _.]?factor|from){_SUFFIX}"
 TARGET = rf"(target|regulated|to|gene){_SUFFIX}"
+# Case counts here, since "atp[m]" names a compartment.
+_UNIT = re.compile(
+    r"\s*[(\[]([mµμunpf]M|[mµμunpf]?(g|mol)|\w+/[mµμud]?[lL]|[aA]\.?[uU]\.?|R[FL]U|TPM|[FR]PKM|%)[)\]]$"
+)
 
 
 def as_text(cell: Any) -> str:
@@ -32,11 +36,28 @@ def distinct(names: tuple[str, ...], what: str) -> tuple[str, ...]:
 
 
 def finder(names: Sequence[str]) -> Callable[[str], int]:
-    """Gives a name's place, or -1. Case counts only between names that differ in nothing else."""
-    spellings = Counter(name.lower() for name in names)
-    folded = {name.lower(): i for i, name in enumerate(names) if spellings[name.lower()] == 1}
+    """Gives a name's place, or -1. Case counts only between names that differ in nothing else.
+
+    So does a unit that one side lacks: "ERK (µM)" is ERK, but not "ERK (nM)".
+    """
     exact = {name: i for i, name in enumerate(names)}
-    return lambda name: exact.get(name, folded.get(name.lower(), -1))
+    folded = _unique_places([name.lower() for name in names])
+    loose = _unique_places(list(map(_without_unit, names))) | folded
+
+    def place(name: str) -> int:
+        found = exact.get(name, loose.get(name.lower()))
+        return folded.get(_without_unit(name), -1) if found is None else found
+
+    return place
+
+
+def _without_unit(name: str) -> str:
+    return (_UNIT.sub("", name) if name.endswith((")", "]")) else name).lower()
+
+
+def _unique_places(names: Sequence[str]) -> dict[str, int]:
+    counts = Counter(names)
+    return {name: place for place, name in enumerate(names) if counts[name] == 1}
 
 
 def places_of(wanted: Iterable[str], names: Sequence[str], what: str) -> list[int]:

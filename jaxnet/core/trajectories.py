@@ -10,9 +10,10 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxnet.core.arrays import as_floats, divide, is_traced
-from jaxnet.core.errors import InputError, require
+from jaxnet.core.errors import InputError, counted, require, shortlist
 from jaxnet.core.experiment import as_clamps, as_input, as_windows, held, is_ragged, padded
 from jaxnet.core.names import distinct, places_of
+from jaxnet.core.summary import of_species, summary
 
 
 class Trajectories(eqx.Module):
@@ -121,6 +122,16 @@ class Trajectories(eqx.Module):
         for field in dataclasses.fields(Trajectories):
             object.__setattr__(plain, field.name, getattr(self, field.name))
         return eqx.tree_at(lambda data: data.values, plain, values)
+
+    def __repr__(self) -> str:
+        title = of_species(type(self).__name__, self.names)
+
+        def words() -> str:
+            runs, samples, _ = self.values.shape
+            inputs = f". Inputs: {shortlist(self.inputs)}" if self.inputs else ""
+            return f"{title}: {counted(runs, 'run')} of {counted(samples, 'sample')}{inputs}"
+
+        return summary(title, self.values, 3, words)
 
     def _check_values(self) -> None:
         if is_traced(self.values, self.clamped):

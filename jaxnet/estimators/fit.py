@@ -7,7 +7,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxnet.core.dictionary import Dictionary
-from jaxnet.core.errors import InputError, require_single, shortlist
+from jaxnet.core.errors import InputError, counted, require_single, shortlist
+from jaxnet.core.names import places_of
+from jaxnet.core.summary import of_species, summary
 from jaxnet.estimators.preparation import Findings
 from jaxnet.estimators.reasons import Choice
 from jaxnet.kinetics.network import ReactionNetwork
@@ -83,4 +85,28 @@ class Fit(eqx.Module):
 
     def equations(self, species: Sequence[str] | None = None, digits: int = 6) -> str:
         """The fitted equations as text: one line per species, or per species asked for."""
-        return self.model.equations(species, digits)
+        model, inputs = self.model, self.findings.inputs
+        places = places_of(self.species if species is None else species, self.species, "species")
+        is_input = np.zeros(len(self.species), bool) if inputs is None else np.asarray(inputs)
+        lines = [f"{self.species[place]} is an input" for place in places if is_input[place]]
+        driven = [self.species[place] for place in places if not is_input[place]]
+        return "\n".join(filter(None, [*lines, model.equations(driven, digits)]))
+
+    def __repr__(self) -> str:
+        title = of_species(f"Fit by {self.method}", self.species)
+
+        def words() -> str:
+            links, names = np.asarray(self.links), self.species
+            pairs = np.argwhere(links & ~np.eye(len(names), dtype=bool))
+            pairs = pairs[np.argsort(-np.asarray(self.scores)[*pairs.T], kind="stable")]
+            best = shortlist([f"{names[source]} -> {names[target]}" for target, source in pairs])
+            failed = np.count_nonzero(self.status)
+            return (
+                f"{title}{f', with a status other than OK for {failed:,}' if failed else ''}\n"
+                f"{counted(links.trace(), 'self-link')}, and {counted(len(pairs), 'link')} "
+                f"between species{best and ': '}{best}\n"
+                f"See {'.equations(), ' * (self.coefficients is not None)}.notes and "
+                "jaxnet.io.link_table."
+            )
+
+        return summary(title, self.links, 2, words)

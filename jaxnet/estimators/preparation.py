@@ -28,6 +28,7 @@ class Findings(NamedTuple):
     steps: Int[Array, ""]  # usable ones, of positive length
     runs: Int[Array, ""]  # with such a step
     undefined: Bool[Array, "terms"] | None = None  # infinite or NaN somewhere on the data
+    inputs: Bool[Array, "species"] | None = None
 
     def after_fit(self, links: Array, usable: Bool[Array, "steps runs"]) -> "Findings":
         """For a method that takes gaps as they are, and tries to explain every species."""
@@ -115,6 +116,7 @@ def prepare(data: Trajectories) -> Prepared:
         unusable=jnp.sum(sampled & ~usable),
         steps=jnp.sum(steps > 0),
         runs=jnp.sum(jnp.any(steps > 0, axis=1)),
+        inputs=jnp.asarray(data.is_input),
     )
     filled = jnp.where(usable[..., None], filled, scale[None, None])
     drift = jnp.cumsum(jnp.diff(filled, axis=1, prepend=0) * pushed[..., None], axis=1)

@@ -1,6 +1,7 @@
 from .files import require_writable as require_writable
 from .graphs import write_graphml as write_graphml
 from .graphs import write_sif as write_sif
+from .links import link_table as link_table
 from .links import read_links as read_links
 from .links import read_truth as read_truth
 from .links import write_links as write_links

@@ -20,13 +20,23 @@ _PRESENT = r"called|link|edge|true|truth|label|value|weight"
 _FLAGS = {"true": 1, "yes": 1, "+": 1, "-": 1, "false": 0, "no": 0}
 
 
-def write_links(fit: Fit, path: PathLike) -> None:
-    """Write every ordered pair, best first: source, target, score, and called as 0 or 1.
+def link_table(fit: Fit) -> pd.DataFrame:
+    """Every ordered pair, best first: source, target, score, and called as 0 or 1.
 
     The columns probability and sign follow, where the fit has them.
     """
+    return pd.DataFrame(_link_columns(fit, np.array(fit.species, object)))
+
+
+def write_links(fit: Fit, path: PathLike) -> None:
+    """Write the fit's `link_table`."""
+    columns = _link_columns(fit, escaped(fit.species))
+    write_table(path, list(columns), list(columns.values()))
+
+
+def _link_columns(fit: Fit, names: np.ndarray) -> dict[str, np.ndarray]:
     fit.require_single()
-    scores, names = np.asarray(fit.scores), escaped(fit.species)
+    scores = np.asarray(fit.scores)
     order = np.argsort(-scores, axis=None, kind="stable")
     target, source = np.unravel_index(order, scores.shape)
     matrices = {
@@ -37,7 +47,7 @@ def write_links(fit: Fit, path: PathLike) -> None:
     }
     columns = {"source": names[source], "target": names[target]}
     columns |= {name: np.asarray(m).ravel()[order] for name, m in matrices.items() if m is not None}
-    write_table(path, list(columns), list(columns.values()))
+    return columns
 
 
 def write_truth(links: Any, species: Sequence[str], path: PathLike) -> None:

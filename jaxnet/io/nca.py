@@ -17,6 +17,10 @@ from jaxnet.nca.inputs.labels import CORNER
 
 RESULT_FILES = "activities.csv", "activity_errors.csv", "weights.csv", "verdict.csv"
 
+_ANNOTATION = re.compile(
+    r"(gene[ _.]?)?(description|name|symbol|title|product|annotation|biotype|note|comment)s?",
+    re.IGNORECASE,
+)
 _HEAD_EDGES = "In a list of edges, head the columns source, target and, if there is one, weight."
 
 
@@ -59,7 +63,8 @@ def read_network(path: Source, where: Mapping[str, Collection[str]] | None = Non
 def read_expression(path: Source) -> pd.DataFrame:
     """Read a table of genes x samples, for `nca.fit`.
 
-    The genes' names are in the first column, and the samples' in the header.
+    The genes' names are in the first column, and the samples' in the header. Further columns such
+    as `description` and `gene_name` are skipped.
     """
     return _matrix(read_grid(path))
 
@@ -122,9 +127,10 @@ def _matrix(table: Table, hint: str = "") -> pd.DataFrame:
         f"{table.path} needs a header above the numbers, and names in its first column. If the "
         f"first line is the header, start it with 'gene'. {hint}".strip(),
     )
-    values = table.matrix(range(names + 1, len(header)))
+    columns = [i for i in range(names + 1, len(header)) if not _ANNOTATION.fullmatch(header[i])]
+    require(columns, f"{table.path} has no column of numbers. {hint}".strip())
     index = pd.Index(list(table.texts(names)), name=header[names] or None)
-    return pd.DataFrame(values, index, header[names + 1 :])
+    return pd.DataFrame(table.matrix(columns), index, [header[i] for i in columns])
 
 
 def _has_row_numbers(table: Table) -> bool:

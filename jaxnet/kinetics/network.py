@@ -11,13 +11,15 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxnet.core.arrays import as_floats, matmul, require_finite, require_positive
 from jaxnet.core.dictionary import Dictionary
-from jaxnet.core.errors import require, shortlist
+from jaxnet.core.errors import counted, require, shortlist
 from jaxnet.core.names import places_of
+from jaxnet.core.summary import of_species, summary
 from jaxnet.core.terms import Power, Term
 from jaxnet.core.trajectories import as_names
 from jaxnet.kinetics.reactions import Reaction
 
 _Change = tuple[tuple[int, float], ...]  # (species, amount)
+_RATES_SHOWN = 10
 
 
 class ReactionNetwork(eqx.Module):
@@ -178,6 +180,18 @@ class ReactionNetwork(eqx.Module):
             else f"d{name}/dt = {_sum(terms, rows[name], digits)}"
             for name in (self.species if species is None else species)
         )
+
+    def __repr__(self) -> str:
+        title, count = of_species("ReactionNetwork", self.species), len(self._changes)
+
+        def words() -> str:
+            shown = zip(self.reaction_names[:_RATES_SHOWN], self.rates.tolist(), strict=False)
+            lines = [f"{name}: {rate:.4g}" for name, rate in shown]
+            if count > _RATES_SHOWN:
+                lines.append(f"... and {count - _RATES_SHOWN:,} more. See .equations().")
+            return "\n  ".join([f"{title}, with {counted(count, 'rate')}", *lines])
+
+        return summary(title, self.rates, 1, words)
 
 
 def _pair_reverses(changes: Sequence[_Change]) -> np.ndarray:

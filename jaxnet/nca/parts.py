@@ -52,7 +52,7 @@ class Decomposition(NamedTuple):
         """Determined by no fit."""
         return ~np.asarray(self.verdict.activities)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         sizes = ", ".join(f"{len(part.regulators):,}" for part in self.parts[:8])
         sizes = f" (regulators: {sizes}{', ...' * (len(self.parts) > 8)})" * bool(sizes)
         return (
@@ -68,6 +68,9 @@ class Recombined(NamedTuple):
     activities: Float[np.ndarray, "regulators samples"]
     fits: tuple[Factorization, ...]
     decomposition: Decomposition
+
+    def __repr__(self) -> str:
+        return f"Recombined weights and activities. {self.decomposition}"
 
 
 def decompose(pattern: Any, samples: int | None = None) -> Decomposition:

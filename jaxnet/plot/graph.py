@@ -6,7 +6,6 @@ from typing import Any
 import networkx as nx
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.legend_handler import HandlerPatch
 from matplotlib.lines import Line2D
@@ -18,6 +17,7 @@ from jaxnet.core.names import places_of
 from jaxnet.estimators.fit import Fit
 from jaxnet.io.graphs import INTERACTIONS, Link, called_links
 from jaxnet.kinetics.network import ReactionNetwork
+from jaxnet.plot.figure import Figure
 from jaxnet.plot.layout import arrange, bend
 from jaxnet.plot.style import SIGN_COLOURS, add_legend, printable, share
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
@@ -12,6 +11,7 @@ from jaxnet.core.errors import require, shortlist
 from jaxnet.core.names import finder
 from jaxnet.nca import Decomposition, Factorization
 from jaxnet.nca.inputs.pattern import name_of
+from jaxnet.plot.figure import Figure
 from jaxnet.plot.style import MUTED, PALETTE, label_ticks, open_frame, printable
 
 _PARTS, _JOINT, _UNDETERMINED = (PALETTE[0], PALETTE[2]), PALETTE[4], "#cc3311"

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from jaxnet.core.errors import require, require_single
 from jaxnet.metrics import Scores
+from jaxnet.plot.figure import Figure
 from jaxnet.plot.style import add_legend, colour_of, open_frame, printable
 
 _LIMITS = (-0.02, 1.02)  # a perfect curve should not hide behind the frame

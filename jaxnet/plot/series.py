@@ -6,7 +6,6 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
@@ -14,6 +13,7 @@ from jaxnet.core.errors import require
 from jaxnet.core.names import places_of
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.estimators.fit import Fit
+from jaxnet.plot.figure import Figure
 from jaxnet.plot.prediction import Stretch, predict
 from jaxnet.plot.style import PALETTE, add_legend, colour_of, open_frame, printable, share
 
@@ -79,11 +79,15 @@ def draw_series(
         measured = ~np.isnan(values[run, :, place] + times[run])
         points = times[run, measured], values[run, measured, place]
         style = "o" if predicted else "o-"
-        dots += axes.plot(*points, style, color=colour, markersize=3, linewidth=0.8)
+        drawstyle = _drawstyle(data, place)
+        dots += axes.plot(
+            *points, style, color=colour, markersize=3, linewidth=0.8, drawstyle=drawstyle
+        )
     low, high = axes.get_ylim()
     for run, place, colour in series:
         for stretch in (stretch for stretch in predicted if stretch.run == run):
-            axes.plot(stretch.times, stretch.values[:, place], color=colour, linewidth=1.3)
+            line = stretch.times, stretch.values[:, place]
+            axes.plot(*line, color=colour, linewidth=1.3, drawstyle=_drawstyle(data, place))
     if any(len(dot.get_xydata()) for dot in dots):  # pyright: ignore[reportArgumentType]
         # A model that runs away must not flatten the data.
         reach = (high - low) / 2
@@ -92,6 +96,11 @@ def draw_series(
     for window in _windows(data, [run for run, *_ in series]):
         axes.axvspan(*window, color=_SHADE, linewidth=0, zorder=0)
     return dots
+
+
+def _drawstyle(data: Trajectories, place: int) -> str:
+    """An input holds each value until the next."""
+    return "steps-post" if data.is_input[place] else "default"
 
 
 def _chosen_runs(runs: Sequence[int] | None, count: int) -> list[int]:
@@ -117,10 +126,16 @@ def _chosen_species(names: Sequence[str] | None, data: Trajectories, fit: Fit | 
 def _role(data: Trajectories, place: int, runs: Sequence[int]) -> str:
     if data.is_input[place]:
         return " (input)"
-    if np.isnan(np.asarray(data.values)[runs, :, place]).all():
+    values = np.asarray(data.values)[:, :, place]
+    if np.isnan(values[runs]).all():
         return " (not measured)"
-    clamped = [str(run) for run in runs if data.clamped is not None and data.clamped[run, place]]
-    return f" (clamped in run {', '.join(clamped)})" if clamped else ""
+    held: dict[str, list[str]] = {}
+    for run in runs:
+        if data.clamped is not None and data.clamped[run, place]:
+            how = "clamped" if np.nanmean(values[run]) else "knocked out"
+            held.setdefault(how, []).append(str(run))
+    roles = ";\n".join(f"{how} in run {', '.join(numbers)}" for how, numbers in held.items())
+    return roles and f" ({roles})"
 
 
 def _windows(data: Trajectories, runs: Sequence[int]) -> set[tuple[float, float]]:

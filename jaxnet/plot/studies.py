@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from jaxnet.core.errors import require
+from jaxnet.plot.figure import Figure
 from jaxnet.plot.style import PALETTE, add_legend, colour_of, open_frame, printable
 from jaxnet.studies.results import StudyResults
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
-from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from jaxnet.core.errors import require
@@ -15,6 +14,7 @@ from jaxnet.core.trajectories import Trajectories
 from jaxnet.estimators.fit import Fit
 from jaxnet.io.files import PathLike, atomically
 from jaxnet.metrics import Scores
+from jaxnet.plot.figure import Figure
 from jaxnet.plot.prediction import predict
 from jaxnet.plot.ranking import draw_roc
 from jaxnet.plot.series import draw_series

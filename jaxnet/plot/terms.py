@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from jaxnet.core.errors import InputError, require
 from jaxnet.core.names import places_of
 from jaxnet.core.terms import Hill, Power, Term
 from jaxnet.estimators.fit import Fit
+from jaxnet.plot.figure import Figure
 from jaxnet.plot.style import SIGN_COLOURS, printable
 
 _BY_DEGREE = ("constant", "linear", "quadratic", "higher order")

@@ -68,7 +68,8 @@ _ROLES = {
     Role.RUN: _pattern(
         r"(run|trial|sample|experiment|expt|(bio(logical)?|tech(nical)?)?[ _.]?rep(licate)?|series"
         r"|trajectory|condition|subject|patient|mouse|well|batch|population|group|treatment|strain"
-        r"|genotype|animal|donor|individual|participant|culture|plate|cell[ _.]?line)"
+        r"|genotype|animal|donor|individual|participant|culture|plate|cell[ _.]?line|flask|tube"
+        r"|dish|(bio)?reactor)"
         rf"{_NUMBERED}|id"
     ),
     Role.KNOCKOUT: _pattern(r"(knock(ed)?[ _.-]?out|ko|delet(ed|ion))s?([ _.]?(genes?|species))?"),

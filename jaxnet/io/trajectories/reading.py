@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxnet.core.errors import InputError, counted, require, shortlist
+from jaxnet.core.names import finder
 from jaxnet.core.trajectories import Trajectories
 from jaxnet.io.tables import Source
 from jaxnet.io.tables.table import aligned_empty
@@ -132,12 +133,16 @@ def _counts(samples: Samples, inputs: Sequence[str]) -> str:
         f"It has {counted(len(lengths), 'run')} of {fewest}{counted(lengths.max(), 'sample')} and "
         f"{len(samples.names):,} species"
     )
+    named = list(map(finder(samples.names), (*samples.inputs, *inputs)))
+    is_input = np.isin(range(len(samples.names)), named)
+    # A blank is no gap where the experimenter set the level.
+    imposed = samples.knocked_out | samples.clamped | is_input
     extras = {
-        "input": len({name.lower() for name in (*samples.inputs, *inputs)}),
+        "input": is_input.sum(),
         "knock-out run": samples.knocked_out.any(axis=1).sum(),
         "clamped run": samples.clamped.any(axis=1).sum(),
         "perturbed run": np.count_nonzero(~np.isnan(samples.windows[:, 0])),
-        "missing value": np.count_nonzero(np.isnan(samples.values)),
+        "missing value": np.count_nonzero(np.isnan(samples.values) & ~imposed[samples.run]),
     }
     listed = ", ".join(counted(number, noun) for noun, number in extras.items() if number)
     return f"{text}, with {listed}." if listed else f"{text}."

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxnet.core.errors import require, shortlist
+from jaxnet.core.errors import InputError, require, shortlist
 from jaxnet.core.names import distinct
 from jaxnet.io.tables import Source, Table
 from jaxnet.io.tables.limits import require_shape
@@ -46,7 +46,7 @@ def read_samples(source: Source, inputs: Collection[str]) -> Samples:
         measured, rows = sorted(columns.species + columns.inputs), slice(None)
         require(measured, f"{table.path} has no species columns.")
         headings = [table.header[i] for i in measured]
-        values = table.matrix(measured)
+        values = _measurements(table, measured)
     else:
         assert columns.names is not None
         refuse_slips(table, columns.names, species, np.asarray(listed), times, [run])
@@ -68,6 +68,18 @@ def read_samples(source: Source, inputs: Collection[str]) -> Samples:
         species_by_run(table, columns.conditions, Role.CLAMP, run, names),
         windows_by_run(table, columns.conditions, run),
     )
+
+
+def _measurements(table: Table, columns: list[int]) -> np.ndarray:
+    try:
+        return table.matrix(columns)
+    except InputError as error:
+        if worded := [repr(table.header[i]) for i in columns if table.holds_names(i)]:
+            raise InputError(
+                f"{error} Words fill {shortlist(worded)}: head such a column 'condition' if it "
+                "tells runs apart, and else 'notes'."
+            ) from None
+        raise
 
 
 def _pivot(

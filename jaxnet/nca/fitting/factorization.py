@@ -9,7 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxnet.core.errors import InputError, require, require_single, shortlist
+from jaxnet.core.errors import InputError, counted, require, require_single, shortlist
+from jaxnet.core.status import Status
+from jaxnet.core.summary import summary
 from jaxnet.core.trajectories import Trajectories, as_times
 from jaxnet.nca.algebra.wiring import Activities, Expression
 from jaxnet.nca.identification.verdict import Verdict
@@ -145,3 +147,17 @@ class Factorization(eqx.Module):
             if matrix is not None:
                 table[heading] = np.asarray(matrix)[pattern.rows, pattern.columns]
         return pd.DataFrame(table)
+
+    def __repr__(self) -> str:
+        def words() -> str:
+            (genes, regulators), samples = self.weights.shape, self.activities.shape[1]
+            outcome = f"It explains {self.explained:.1%} of the data"
+            if self.status != Status.OK:
+                outcome = f"It {Status(int(self.status)).explanation}"
+            title = (
+                f"Factorization of {counted(genes, 'gene')} in {counted(samples, 'sample')} by "
+                f"{counted(regulators, 'regulator')}. {outcome}."
+            )
+            return "\n".join([title, *self.notes, "See .activity_table() and .weight_table()."])
+
+        return summary("Factorization", self.status, 0, words)

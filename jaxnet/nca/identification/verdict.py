@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Int
 
 from jaxnet.core.arrays import is_traced
 from jaxnet.core.errors import require, require_count
+from jaxnet.core.summary import summary
 from jaxnet.nca.identification.probe import probe
 from jaxnet.nca.identification.structure import Structure, core, structure
 from jaxnet.nca.inputs.conversion import as_pattern
@@ -68,9 +69,8 @@ class Verdict(eqx.Module):
 
         return report(self, most)
 
-    def __str__(self) -> str:
-        readable = self.ranks.ndim == 1 and not is_traced(self)
-        return self.report() if readable else repr(self)
+    def __repr__(self) -> str:
+        return summary("Verdict", self.activities, 1, self.report)
 
 
 def identify(pattern: Any, samples: int | None = None, *, fixed: bool = False) -> Verdict:
