@@ -50,6 +50,7 @@ def reaction_recovery(seeds: Sequence[int]) -> None:
         "short, 0%": {"noise": 0},
         "short, 25%": {"noise": 0.25},
         "short, Gaussian of the same variance as 15%": {"noise": 0.15 / 3**0.5, "kind": "gaussian"},
+        "printed, 0%": {"window": PRINTED_WINDOW, "noise": 0},
         "printed, 15%": {"window": PRINTED_WINDOW},
         "short, 15%, 25 runs": {"runs": 25},
     }
