@@ -171,9 +171,16 @@ def test_help_imports_nothing_heavy(command, run):
     assert f"{command} [OPTIONS]" in result.stdout, result.stderr
 
 
-def test_numerical_names_import_nothing_that_only_files_and_commands_need():
-    program = "import sys, jaxnet as jn; jn.simulate, jn.reconstruct, jn.nca; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+def test_imports_start_no_backend_and_numerical_names_load_nothing_for_files_and_commands():
+    program = (
+        "import pkgutil, sys, jaxnet as jn\n"
+        "jn.simulate, jn.reconstruct, jn.nca\n"
+        "print(*sys.modules)\n"
+        "for module in pkgutil.walk_packages(jn.__path__, 'jaxnet.'): __import__(module.name)"
+    )
+    no_backend = os.environ | {"JAX_PLATFORMS": "none"}  # starting one raises
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True, env=no_backend)
+    loaded = loaded.split()
     assert "jaxnet.nca" in loaded
     assert not {"pandas", "pyarrow", "matplotlib", "optax", "rich", "typer"} & set(loaded)
 

@@ -1,6 +1,7 @@
 """Labelled input and output."""
 
 import gzip
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -219,7 +220,9 @@ def test_pictures_show_every_edge_and_only_determined_activities():
     assert sum(len(line.get_xdata()) for line in axes.lines) == 6
     assert [label.get_text() for label in axes.get_xticklabels()] == ["A", "$C", "B"]
     fit = jn.nca.fit(mixture(network.to_numpy(), 4).expression, network)
-    assert {axes.get_title() for axes in jn.plot.activities(fit).axes} == {"A", "$C"}
+    panels = jn.plot.activities(replace(fit, samples=tuple(SAMPLES))).axes
+    assert {axes.get_title() for axes in panels} == {"A", "$C"}
+    assert [label.get_text() for label in panels[0].get_xticklabels()] == SAMPLES
     with pytest.raises(jn.InputError, match="no determined activity for B"):
         jn.plot.activities(fit, ["A", "B"])
 

@@ -105,3 +105,9 @@ def test_a_refusal_leaves_the_old_file(term, initial, message, file):
     with pytest.raises(jn.InputError, match=message):
         jn.io.write_sbml(jn.ReactionNetwork([jn.Reaction({"A": 1}, 1, term)]), file, initial)
     assert file.read_text() == "old"
+
+
+def test_an_id_leaves_out_the_unit(tmp_path):
+    reaction = jn.Reaction({"ERK (µM)": 1}, 1.0, jn.Term.product("ERK (µM)"))
+    jn.io.write_sbml(jn.ReactionNetwork([reaction]), tmp_path / "model.xml")
+    assert jn.io.read_sbml(tmp_path / "model.xml").species == ("ERK",)

@@ -70,7 +70,7 @@ def show_scores(scores: Mapping[str, "Scores"], fpr: float = 0.1) -> None:
         "Called links: FPR": "fpr",
         "Called links: precision": "precision",
     }
-    table = Table("", box=None, pad_edge=False)
+    table = Table("", box=None, pad_edge=False, show_header=any(scores))
     for name in scores:
         table.add_column(name, justify="right")
     for label, field in measures.items():

@@ -42,17 +42,17 @@ def finder(names: Sequence[str]) -> Callable[[str], int]:
     """
     exact = {name: i for i, name in enumerate(names)}
     folded = _unique_places([name.lower() for name in names])
-    loose = _unique_places(list(map(_without_unit, names))) | folded
+    loose = _unique_places([without_unit(name).lower() for name in names]) | folded
 
     def place(name: str) -> int:
         found = exact.get(name, loose.get(name.lower()))
-        return folded.get(_without_unit(name), -1) if found is None else found
+        return folded.get(without_unit(name).lower(), -1) if found is None else found
 
     return place
 
 
-def _without_unit(name: str) -> str:
-    return (_UNIT.sub("", name) if name.endswith((")", "]")) else name).lower()
+def without_unit(name: str) -> str:
+    return _UNIT.sub("", name) if name.endswith((")", "]")) else name
 
 
 def _unique_places(names: Sequence[str]) -> dict[str, int]:

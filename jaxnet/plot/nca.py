@@ -102,6 +102,10 @@ def _panels(figure: Figure, fit: Factorization, shown: np.ndarray, names: list[s
         open_frame(axes)
     for axes in grid[len(shown) :]:
         axes.set_visible(False)
+    for axes in grid[: len(shown)][-width:]:
+        axes.tick_params(labelbottom=True)
+        if fit.samples:
+            label_ticks(axes.set_xticks, fit.samples, rotation=90)
     figure.supxlabel("sample" + " (bands: 95% intervals)" * (bands is not None))
 
 

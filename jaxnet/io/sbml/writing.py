@@ -12,6 +12,7 @@ from jaxnet.core.arrays import as_floats, require_finite
 from jaxnet.core.errors import InputError, require
 from jaxnet.core.experiment import held
 from jaxnet.core.formulas import Call, Expression, call
+from jaxnet.core.names import without_unit
 from jaxnet.core.terms import Hill, Term
 from jaxnet.estimators.fit import Fit
 from jaxnet.io.files import PathLike
@@ -148,7 +149,7 @@ class _Writer:
 
 
 def _as_id(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_]|^(?=[0-9]|$)", "_", name)
+    return re.sub(r"[^A-Za-z0-9_]|^(?=[0-9]|$)", "_", without_unit(name))
 
 
 def _list(parent: Element, tag: str, items: Sequence[Element]) -> None:
