@@ -128,6 +128,16 @@ def test_an_inflow_and_a_saturating_sink():
     )
 
 
+@pytest.mark.parametrize("half", [0.6, 1.0])
+@pytest.mark.parametrize("steepness", [3, 6])
+def test_exact_data_of_a_law_that_is_not_on_offer_get_no_false_links(steepness, half):
+    decays = [jn.mass_action(f"{x} ->", k) for x, k in zip(NAMES, (1, 0.7, 1.3), strict=True)]
+    on = jn.hill("-> B", 1.2, "A", half, steepness)
+    off = jn.hill("-> C", 1.4, "B", 0.8, steepness, represses=True)
+    model = jn.ReactionNetwork([*decays, on, off], NAMES)
+    np.testing.assert_array_equal(fit_of(measure(model, 0), method=WHOLE).links, model.links)
+
+
 @pytest.mark.parametrize("outliers", [0, 0.02])
 def test_lotka_volterra_terms_all_contain_their_own_species(outliers):
     model = jn.ReactionNetwork(

@@ -7,7 +7,6 @@ import jax
 import numpy as np
 import scipy.sparse
 from jaxtyping import Bool, Float, Int
-from scipy.sparse.csgraph import connected_components
 
 from jaxnet.core.arrays import is_traced
 from jaxnet.core.errors import require
@@ -85,7 +84,8 @@ def decompose(pattern: Any, samples: int | None = None) -> Decomposition:
     tainted = np.bincount(pattern.rows, ~core[pattern.columns], genes) > 0
     inside = pattern.keep(~tainted[pattern.rows])
     links = np.ones(len(inside.rows)), (inside.columns, count + inside.rows)
-    labels = connected_components(scipy.sparse.coo_array(links, (count + genes,) * 2), False)[1]
+    graph = scipy.sparse.coo_array(links, (count + genes,) * 2)
+    labels = scipy.sparse.csgraph.connected_components(graph, False)[1]  # SciPy loads it on use
 
     sizes = np.bincount(labels[:count], core, labels.max() + 1)
     by_size = np.argsort(np.argsort(-sizes, kind="stable"))

@@ -18,7 +18,7 @@ from jaxnet.estimators.trajectory.readout import Slots
 from jaxnet.kinetics.network import ReactionNetwork
 from jaxnet.kinetics.reactions import Reaction
 
-_POOR_PREDICTION = 1.5  # times the noise
+_POOR_PREDICTION = 1.5  # times the noise, beside what chance adds to a few held-out steps
 
 
 class FittedReaction(NamedTuple):
@@ -118,11 +118,9 @@ class TrajectoryResult(BayesianFit):
             notes.append(
                 f"These move together, so either may stand for the other: {shortlist(pairs)}."
             )
-        if (
-            poor := np.asarray(
-                (self.held_out_error > _POOR_PREDICTION * self.noise) & (self.noise > 0)
-            )
-        ).any():
+        limit = _POOR_PREDICTION + 2 * (1 + self.findings.steps / 5) ** -0.5
+        poor = np.asarray((self.held_out_error > limit * self.noise) & (self.noise > 0))
+        if poor.any():
             notes.append(
                 "Held-out runs are predicted well outside the noise, so the equations are "
                 f"incomplete for: {shortlist(names[poor].tolist())}."

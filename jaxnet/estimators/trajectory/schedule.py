@@ -30,7 +30,7 @@ class Job(enum.IntEnum):
     PREDICT = enum.auto()  # run the best without slack, through the held-out runs
     # The rest use all runs, and the noise in full detail.
     WIDEN = enum.auto()  # refit the best, while the slack returns to what the data ask for
-    FINISH = enum.auto()  # search on until nothing changes; or else widen again, less precisely
+    FINISH = enum.auto()  # search on until nothing changes
     RETRACE = enum.auto()  # run that network without slack, to see how well it does alone
     GAUGE = enum.auto()  # find the units' errors
     SETTLE = enum.auto()  # refit in the given units, where they are molar
@@ -57,6 +57,7 @@ _STAGES = [
     Stage(Job.GAUGE, Offer.NOTHING, 4),
     Stage(Job.SETTLE, Offer.NOTHING, 40),
 ]
+_RETREAT = [stage.job for stage in _STAGES].index(Job.WIDEN)  # once, with the noise blunted
 
 
 class Counters(NamedTuple):
@@ -131,7 +132,7 @@ def _step(observed: Observations, now: Progress) -> Progress:
         now.report.step > 20 * _PROGRESS,
     )
     rest = searches & damaged & (count.rests < _RESTS)
-    done = _is_done(stage, now, deviance) & ~rest | ~jnp.isfinite(deviance)
+    done = _is_done(observed, stage, now, deviance) & ~rest | ~jnp.isfinite(deviance)
 
     def play() -> Progress:
         key, probe_key = jax.random.split(now.key)
@@ -161,24 +162,35 @@ def _stage(index: Array) -> Stage:
     return Stage(*(jnp.asarray(np.array(column))[index] for column in zip(*_STAGES, strict=True)))
 
 
-def _is_done(stage: Stage, now: Progress, deviance: Array) -> Bool[Array, ""]:
+def _is_done(
+    observed: Observations, stage: Stage, now: Progress, deviance: Array
+) -> Bool[Array, ""]:
     count, evidence, pace = now.counters, now.report.evidence, now.pace
     lead = 0.8 * (pace[0] - pace[count.rounds]) - 20 * _PROGRESS
     outpaced = (stage.offer == Offer.FREE_TERMS) & (count.rounds >= 2) & (pace[0] - deviance < lead)
-    unchanged = (stage.job == Job.FINISH) & (evidence.gain < _PROGRESS / 3)
+    finished = (evidence.gain < _PROGRESS / 3) | _is_patching(observed, now)
     converged = (stage.job >= Job.GAUGE) & (now.report.step < CONVERGED)
     over = (count.stalled >= stage.patience) | outpaced
-    over |= (count.rounds > 0) & (unchanged | converged)
+    over |= (count.rounds > 0) & ((stage.job == Job.FINISH) & finished | converged)
     units_held = (stage.job == Job.RESCALE) & (count.rounds <= stage.hold_units)
     last_try = (stage.job == Job.FINISH) & now.latest.noise.is_blunted & evidence.restless
     return over & ~units_held & ~last_try | (count.rounds >= stage.rounds)
 
 
+def _is_patching(observed: Observations, now: Progress) -> Bool[Array, ""]:
+    """On precise data, the right laws settle in a few searches. Wrong ones take ever more terms."""
+    noise, species = now.best.noise, len(observed.flat)
+    precise = jnp.mean(noise.level < noise.coarse, where=~observed.flat) > 0.5
+    return precise & ~noise.is_blunted & (now.counters.rounds > 2 + species // 8)
+
+
 def _next_stage(observed: Observations, now: Progress) -> Progress:
     ended, latest, best = _stage(now.stage).job, now.latest, now.best
-    retreats = (ended == Job.FINISH) & now.report.evidence.restless & ~best.noise.is_blunted
+    retreats = (ended == Job.FINISH) & (now.report.evidence.restless | _is_patching(observed, now))
+    retreats |= (ended == Job.SETTLE) & ~(now.report.step < CONVERGED)
+    retreats &= ~best.noise.is_blunted
     skips = (ended == Job.IMPROVE) & ~units.strayed(best.model.units)
-    following = now.stage + 1 + skips - 2 * retreats.astype(jnp.int32)
+    following = jnp.where(retreats, _RETREAT, now.stage + 1 + skips)
     job = _stage(following).job
 
     best = best._replace(noise=choose(retreats, best.noise.blunted(), best.noise))
