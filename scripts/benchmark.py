@@ -11,7 +11,6 @@ SECTIONS = {
     "solver": "speed",
     "simulation": "speed",
     "interfaces": "speed",
-    "commands": "speed",
     "defaults": "accuracy",
     "public": "accuracy",
     "reaction_recovery": "trajectory_figures",

@@ -1,14 +1,9 @@
 """The benchmark's timings."""
 
 import importlib.util
-import os
 import resource
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -140,23 +135,3 @@ def interfaces(seeds: Sequence[int]) -> None:
     for name, work in cases.items():
         jax.clear_caches()
         row(name, *first_and_warm(work, repeats=2))
-
-
-def commands(seeds: Sequence[int]) -> None:
-    """The second run finds its compiled programs in the cache."""
-    header("Command", "First, s", "Second, s")
-    program = Path(sys.executable).with_name("jaxnet")
-    with tempfile.TemporaryDirectory() as folder:
-        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"}
-        launch = partial(
-            subprocess.run, cwd=folder, env=environment, check=True, capture_output=True
-        )
-        for line in (
-            "--help",
-            "simulate --out data.csv --truth truth.csv",
-            "reconstruct data.csv --method trajectory --out links.csv",
-            "score links.csv truth.csv",
-            "demo",
-        ):
-            seconds = first_and_warm(partial(launch, [program, *line.split()]), repeats=1)
-            row(f"`jaxnet {line.split()[0]}`", *seconds)

@@ -135,7 +135,7 @@ def test_exact_data_of_a_law_that_is_not_on_offer_get_no_false_links(steepness, 
     on = jn.hill("-> B", 1.2, "A", half, steepness)
     off = jn.hill("-> C", 1.4, "B", 0.8, steepness, represses=True)
     model = jn.ReactionNetwork([*decays, on, off], NAMES)
-    np.testing.assert_array_equal(fit_of(measure(model, 0), method=WHOLE).links, model.links)
+    np.testing.assert_array_equal(fit_of(measure(model, 0)).links, model.links)
 
 
 @pytest.mark.parametrize("outliers", [0, 0.02])

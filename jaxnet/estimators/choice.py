@@ -25,7 +25,8 @@ from jaxnet.estimators.trajectory.method import TrajectoryFit
 
 # Whole trajectories must win by this much, since they also fit each run's start.
 _MARGIN = 0.95
-_FINEST = 0.01  # of a species' spread: a step's error below this is no advantage
+# Of a species' spread. On smooth data, indirect links predict a step as well as true ones.
+_FINEST = 0.03
 _MOST_PERTURBED = 1 / 3  # of the steps
 _FEW_SPECIES = 24  # with more species than this and than runs, TrajectoryFit is slow and unsure
 
