@@ -32,13 +32,12 @@ COMPUTING_FILES = ["docs", "trajectory_networks", "trajectory_fit", "paper", "st
 
 
 def pytest_configure(config):
-    """A run's workers and subprocesses share what they compile."""
+    """Subprocesses share what they compile. In the workers, storing it costs more than it saves."""
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         folder = tempfile.TemporaryDirectory()
         config.add_cleanup(folder.cleanup)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
-    jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    jax.config.update("jax_enable_compilation_cache", False)
 
 
 def pytest_collection_modifyitems(items):
@@ -70,6 +69,14 @@ def quick_compilation(request):
     """Most files compile for far longer than they compute."""
     computes = request.path.stem.removeprefix("test_") in COMPUTING_FILES
     jax.config.update("jax_disable_most_optimizations", not computes)
+
+
+@pytest.fixture
+def quickly_compiled():
+    """For a test among the COMPUTING_FILES that compiles a program for one brief run."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture(autouse=True, scope="module")

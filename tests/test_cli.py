@@ -1,3 +1,5 @@
+"""The commands. `.ci/newest` runs the demo, twice."""
+
 import os
 import re
 import shlex
@@ -67,14 +69,6 @@ def refusal(tmp_path, monkeypatch, capsys):
 
 def figure(label, output):
     return float(re.search(rf"{label}\s+([\d.]+)", output)[1])
-
-
-def test_demo(run, tmp_path):
-    result = run("demo", JAX_DISABLE_MOST_OPTIMIZATIONS="0")
-    assert result.returncode == 0, result.stderr
-    assert figure("AUPR", result.stdout) > 0.93
-    assert "true   dRa/dt = 0.003*R*EGF" in result.stdout
-    assert (tmp_path / "jaxnet-demo.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_simulate_reconstruct_score(run, run_twice, tmp_path):

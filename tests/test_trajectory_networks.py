@@ -44,17 +44,6 @@ def test_a_batch_of_every_kind_of_network_survives_a_bad_item(key):
 
 
 @pytest.mark.usefixtures("float32")
-def test_units_do_not_stand_in_for_a_saturating_step(key):
-    # The shape and names are those of the manual's example, so the two compile once.
-    steps = [jn.mass_action("A + B <-> C", 0.9, 0.4), jn.michaelis_menten("C -> D", 1.0, 0.5)]
-    starts = np.random.default_rng(0).uniform(0, 2, (20, 4))
-    clean = jn.simulate(jn.ReactionNetwork(steps), starts, np.linspace(0, 3, 25))
-    fit = jn.reconstruct(jn.add_noise(clean, 0.1, key=key), jn.TrajectoryFit(), key=key)
-    likely = {reaction.scheme for reaction in fit.reactions if reaction.probability > 0.5}
-    assert likely == {"A + B -> C", "C -> A + B", "C -> D"}
-
-
-@pytest.mark.usefixtures("float32")
 def test_thin_data_gives_doubt_and_a_note(key):
     truths, times, values = experiments(runs=2, size=10)
     for truth, one in zip(truths[:3], values[:3], strict=True):
@@ -65,6 +54,7 @@ def test_thin_data_gives_doubt_and_a_note(key):
         assert any("too thin" in note for note in fit.notes)
 
 
+@pytest.mark.usefixtures("quickly_compiled")
 def test_the_gpus_path_reports_a_fit_that_does_not_converge(key, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.setattr(schedule, "CONVERGED", 0.0)

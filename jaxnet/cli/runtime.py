@@ -19,6 +19,7 @@ from jaxnet.core.errors import require
 def start_jax(seed: int = 0, keys: int = 0) -> Any:
     """Turn on float64 and the compilation cache, and return that many keys."""
     gc.set_threshold(100_000)  # tracing makes millions of objects, and few of them are garbage
+    os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # they slow compilation
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("jaxnet"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     import jax
