@@ -134,6 +134,17 @@ for _name, _source, _named, _versus in (
     case(f"io.{_name}")(partial(_read, _name, _source, _named, _versus))
 
 
+@case("io.link_table")
+def _link_table(size: str) -> Call:
+    fit = fitted(size)
+    scores = np.asarray(fit.scores)
+    return Call(
+        described(*scores.shape),
+        partial(jn.io.link_table, fit),
+        lambda _: peer("pandas", lambda: pd.DataFrame(scores).stack().sort_values()),
+    )
+
+
 @case("io.require_writable", ["usual"])
 def _require_writable(_: str) -> Call:
     work = partial(jn.io.require_writable, "new.csv")
