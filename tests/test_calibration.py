@@ -267,6 +267,7 @@ def test_float32_factors_keep_what_normal_equations_lose():
     np.testing.assert_allclose(np.linalg.svd(np.asarray(factor, float))[1], strengths, rtol=0.02)
 
 
+@pytest.mark.slow
 def test_a_control_without_enzyme_and_a_rule_that_starts_undefined(key):
     """By the default solver. The enzyme is not measured, and its knock-out is no measurement."""
     reactions = [jn.mass_action("E + S <-> C", 4.0, 4.0), jn.mass_action("C -> E + P", 2.0)]

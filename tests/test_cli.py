@@ -89,6 +89,7 @@ def test_reactions_are_shown_with_their_errors(capsys):
     assert 0.5 < figure("held-out runs:", shown) < 1.5
 
 
+@pytest.mark.slow
 def test_two_public_files_as_one_experiment(run, public_data):
     result = run(
         "reconstruct --method correlation --out links.csv", *public_data.glob("irma/switch_*.csv")

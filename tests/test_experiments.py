@@ -63,6 +63,7 @@ def test_prior_knowledge_is_obeyed(method, experiment, key):
         assert 0 < 4 * low < high
 
 
+@pytest.mark.slow
 def test_a_step_input_in_runs_of_8_and_13_points(key):
     times = [np.linspace(0, 7, 8), np.linspace(0, 6, 13)]
     steps = [1.0 * (times[0] >= 2), 1.0 * (times[1] >= 3)]

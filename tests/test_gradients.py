@@ -59,7 +59,7 @@ def test_a_shield_keeps_a_failed_item_out_of_a_shared_derivative(derivative):
         ("basis_pursuit, tall", [REVERSE]),
         ("smooth_scores", [REVERSE]),
         ("AugmentedBP", [REVERSE]),
-        ("StepRegression", [REVERSE]),
+        pytest.param("StepRegression", [REVERSE], marks=pytest.mark.slow),
     ],
 )
 def test_derivatives_match_differences_and_compile_once(name, ways):
@@ -172,6 +172,7 @@ def test_smooth_scores_rank_the_true_links_first(key):
         jn.smooth_scores(data, jn.TrajectoryFit(), key=key)
 
 
+@pytest.mark.slow
 def test_trajectory_fit_predicts_its_response_to_other_data(key):
     """Its search is too rough for a small difference, so the data change by a visible amount."""
     starts, times = np.random.default_rng(0).uniform(0.2, 2, (16, 4)), np.linspace(0, 3, 16)

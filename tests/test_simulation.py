@@ -96,6 +96,7 @@ def test_units_do_not_matter():
     np.testing.assert_allclose(result.values[0, :, 0], 1e-12 * np.exp(-np.arange(5) / 2), 1e-4)
 
 
+@pytest.mark.slow
 def test_vmap_and_grad_over_constants():
     def final(km):
         model = jn.ReactionNetwork([jn.michaelis_menten("S -> P", 1.0, km)])

@@ -188,6 +188,7 @@ run(small(), {str(tmp_path)!r})""",
     assert stored_rows(tmp_path) == 12
 
 
+@pytest.mark.slow
 def test_three_devices_give_the_same_table_and_share_the_memory(tmp_path, cache):
     program = f"""
 from jaxnet.studies import devices
@@ -202,6 +203,7 @@ print(program.lanes, devices._program_for(job).lanes)"""
     assert_same(jn.load_study(tmp_path), small(repeats=7), exact=False)
 
 
+@pytest.mark.slow
 def test_a_cluster_outlives_a_worker(tmp_path, cache, monkeypatch):
     monkeypatch.setattr(backlog, "_GROWTH", 1)  # many batches, so that some are in flight
     study, killed = small(repeats=40), []

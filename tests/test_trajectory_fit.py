@@ -227,6 +227,7 @@ def test_runs_of_two_three_and_ten_points():
 
 
 @pytest.mark.usefixtures("quickly_compiled")
+@pytest.mark.slow
 def test_thirty_runs_of_five_times_with_a_third_of_the_cells_blank(key):
     rng = np.random.default_rng(0)
     values = measure(BINDING, times=TIMES[:17:4], starts=rng.uniform(0.2, 2, (30, 3)))
@@ -237,9 +238,10 @@ def test_thirty_runs_of_five_times_with_a_third_of_the_cells_blank(key):
     assert f"Missing values: {blank.sum()}." in fit.notes[0]
 
 
+@pytest.mark.slow
 def test_hare_raises_lynx_and_lynx_lowers_hare(public_data):
     data = jn.io.read_trajectories(public_data / "lynx_hare/hudson-bay-lynx-hare.csv")
-    fit = fit_of(data.values, data.times)
+    fit = jn.reconstruct(data, key=jax.random.key(0))
     assert data.names == ("Lynx", "Hare")
     assert (fit.links * fit.signs)[[0, 1], [1, 0]].tolist() == [1, -1]
 

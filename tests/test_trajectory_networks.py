@@ -22,6 +22,7 @@ def experiments(runs, size):
 
 
 @pytest.mark.usefixtures("float32")
+@pytest.mark.slow
 def test_a_batch_of_every_kind_of_network_survives_a_bad_item(key):
     truths, times, values = experiments(runs=20, size=8)
     values = jnp.concatenate([values, values[:1].at[0, 2, 3, 4].set(jnp.inf)])
@@ -44,6 +45,7 @@ def test_a_batch_of_every_kind_of_network_survives_a_bad_item(key):
 
 
 @pytest.mark.usefixtures("float32")
+@pytest.mark.slow
 def test_thin_data_gives_doubt_and_a_note(key):
     truths, times, values = experiments(runs=2, size=10)
     for truth, one in zip(truths[:3], values[:3], strict=True):
@@ -55,6 +57,7 @@ def test_thin_data_gives_doubt_and_a_note(key):
 
 
 @pytest.mark.usefixtures("quickly_compiled")
+@pytest.mark.slow
 def test_the_gpus_path_reports_a_fit_that_does_not_converge(key, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.setattr(schedule, "CONVERGED", 0.0)
